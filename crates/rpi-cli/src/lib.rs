@@ -1,0 +1,1 @@
+//! The rpi coding agent.

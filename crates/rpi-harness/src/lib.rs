@@ -1,0 +1,1 @@
+//! The durable session: log and tree, compaction, checkpoints and resources.

@@ -1,0 +1,1 @@
+//! Built-in tools, file access, processes and the sandbox.

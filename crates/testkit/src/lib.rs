@@ -1,0 +1,1 @@
+//! Test support: a strict scripted model server and an emulated terminal.
