@@ -1,5 +1,37 @@
-//! Model providers: three wire APIs, retries, the catalogue and cost.
+//! Talks to models: Anthropic Messages, OpenAI Chat Completions and OpenAI Responses.
+//!
+//! A [`Provider`] turns a [`Request`] into a streamed answer. [`HttpProvider`] does so over the network, for any
+//! [`Model`] of a [`Catalogue`]; [`ScriptedProvider`] does so offline, for tests.
 
+mod body;
+mod catalogue;
+mod compat;
+mod draft;
+mod error;
+mod history;
+mod http;
+mod model;
+mod network;
+mod probe;
+mod provider;
+mod retry;
+mod scripted;
 mod secrets;
+mod sse;
+mod tokens;
+mod wire;
 
+pub use catalogue::{Catalogue, ModelSpec, ProviderSpec};
+pub use compat::Compat;
+pub use draft::Draft;
+pub use error::{Fault, ProviderError, Refused};
+pub use history::{SUMMARY_ROLE, visible_text};
+pub use http::{Credential, HttpProvider};
+pub use model::{Api, Model, Price};
+pub use network::{Network, NetworkConfig};
+pub use probe::{ServedModel, served_models};
+pub use provider::{AnswerStream, Preamble, Provider, Request};
+pub use retry::RetryPolicy;
+pub use scripted::ScriptedProvider;
 pub use secrets::{MASK, Secrets};
+pub use tokens::{message_tokens, text_tokens, tool_tokens};

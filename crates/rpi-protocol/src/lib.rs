@@ -13,6 +13,7 @@ mod message;
 mod question;
 mod reply;
 mod state;
+mod surrogates;
 mod undo;
 
 pub use client::*;
@@ -24,6 +25,7 @@ pub use message::*;
 pub use question::*;
 pub use reply::*;
 pub use state::*;
+pub use surrogates::*;
 pub use undo::*;
 
 /// The longest line or frame that is taken from outside.
@@ -36,4 +38,14 @@ pub fn now() -> u64 {
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// Whether `value` is too deep to store. JSON is read to a depth of 128, and a log line or frame adds levels of its own.
+pub fn nests_too_deep(value: &serde_json::Value) -> bool {
+    fn exceeds(value: &serde_json::Value, levels: usize) -> bool {
+        let mut children =
+            value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|map| map.values()));
+        children.any(|child| levels == 0 || exceeds(child, levels - 1))
+    }
+    exceeds(value, 100)
 }

@@ -1,0 +1,223 @@
+//! Turns a stored conversation into one that every provider accepts. Nothing else decides what a request holds.
+//!
+//! Whatever the input, the output starts with the user; no turn is empty; each call has a unique, well-formed id and
+//! exactly one result, directly after it; and thinking and signatures go back only to the model that made them.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use rpi_protocol::{AssistantMessage, Block, Content, CustomMessage, Image, Message, StopReason, ToolResultMessage};
+use serde_json::Value;
+
+use crate::{Api, Model};
+
+/// The role of a custom message that stands for compacted history. Its data is `{summary}`.
+pub const SUMMARY_ROLE: &str = "compactionSummary";
+
+const NO_RESULT: &str = "This call was interrupted and its outcome is unknown. Check before you repeat it.";
+const INTERRUPTED: &str = "[The answer above was interrupted before it finished.]";
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+pub(crate) enum Turn<'a> {
+    User(Vec<Part<'a>>),
+    Assistant(Vec<Said<'a>>),
+    /// One for each call of the turn before, in the same order.
+    Results(Vec<CallResult<'a>>),
+}
+
+pub(crate) enum Part<'a> {
+    Text(Cow<'a, str>),
+    Image(&'a Image),
+}
+
+pub(crate) enum Said<'a> {
+    Text { text: &'a str, signature: Option<&'a str> },
+    Thinking { text: &'a str, signature: Option<&'a str>, redacted: bool },
+    Call { id: String, name: String, arguments: Cow<'a, Value>, signature: Option<&'a str> },
+}
+
+pub(crate) struct CallResult<'a> {
+    pub id: String,
+    pub name: String,
+    /// Never blank.
+    pub text: String,
+    pub images: Vec<&'a Image>,
+    pub is_error: bool,
+}
+
+/// What the repair remembers of the messages that it has seen, so that it can go on where it stopped.
+#[derive(Default)]
+pub(crate) struct History {
+    call_ids: HashSet<String>,
+    started: bool,
+}
+
+impl History {
+    /// The turns of `messages`, each with the index of the message that it starts at.
+    pub fn repair<'a>(&mut self, model: &Model, messages: &'a [Arc<Message>]) -> Vec<(usize, Turn<'a>)> {
+        let mut turns = Vec::new();
+        for (index, message) in messages.iter().enumerate() {
+            let new = match &**message {
+                Message::User(user) => {
+                    let parts = match &user.content {
+                        Content::Text(text) if is_blank(text) => Vec::new(),
+                        Content::Text(text) => vec![Part::Text(text.into())],
+                        Content::Blocks(blocks) => parts(model, blocks),
+                    };
+                    vec![if parts.is_empty() { user_says("(empty message)") } else { Turn::User(parts) }]
+                }
+                Message::Custom(custom) => {
+                    let mut parts =
+                        if custom.role == CustomMessage::NOTE { parts(model, &custom.content) } else { vec![] };
+                    parts.extend(visible_text(custom).map(|text| Part::Text(text.into())));
+                    if parts.is_empty() { Vec::new() } else { vec![Turn::User(parts)] }
+                }
+                Message::Assistant(answer) => self.answer(model, answer, &messages[index + 1..]),
+                // Sent with its call, or not at all.
+                Message::ToolResult(_) => Vec::new(),
+            };
+            if !self.started && matches!(new.first(), Some(Turn::Assistant(_))) {
+                turns.push((index, user_says("(the start of this conversation is missing)")));
+            }
+            self.started |= !new.is_empty();
+            turns.extend(new.into_iter().map(|turn| (index, turn)));
+        }
+        turns
+    }
+
+    fn answer<'a>(&mut self, model: &Model, answer: &'a AssistantMessage, later: &'a [Arc<Message>]) -> Vec<Turn<'a>> {
+        match answer.stop_reason {
+            StopReason::Stop | StopReason::Length | StopReason::ToolUse => {}
+            StopReason::Aborted => return interrupted(answer),
+            StopReason::Error | StopReason::Pending | StopReason::Deferred => return Vec::new(),
+        }
+        let own = answer.model == model.id && answer.provider == model.provider && answer.api == model.api.name();
+        let keep = |signature: &'a Option<String>| signature.as_deref().filter(|text| own && !text.is_empty());
+        let mut unclaimed: Vec<&ToolResultMessage> = (later.iter())
+            .take_while(|message| !matches!(***message, Message::Assistant(_)))
+            .filter_map(|message| if let Message::ToolResult(result) = &**message { Some(result) } else { None })
+            .collect();
+        let (mut said, mut results) = (Vec::new(), Vec::new());
+        for block in &answer.content {
+            match block {
+                Block::Text { text, signature } if !is_blank(text) => {
+                    said.push(Said::Text { text, signature: keep(signature) });
+                }
+                Block::Thinking { text, signature, redacted } if own => {
+                    said.push(Said::Thinking { text, signature: keep(signature), redacted: *redacted });
+                }
+                Block::ToolCall(call) => {
+                    let (id, name) = (self.call_id(model, &call.id), tool_name(&call.name));
+                    let found = unclaimed.iter().position(|result| result.tool_call_id == call.id);
+                    results.push(call_result(model, id.clone(), name.clone(), found.map(|at| unclaimed.remove(at))));
+                    let arguments = match &call.arguments {
+                        object @ Value::Object(_) => Cow::Borrowed(object),
+                        _ => Cow::Owned(serde_json::json!({})),
+                    };
+                    said.push(Said::Call { id, name, arguments, signature: keep(&call.signature) });
+                }
+                Block::Text { .. } | Block::Thinking { .. } | Block::Image(_) => {}
+            }
+        }
+        // Thinking that leads to nothing is refused.
+        while matches!(said.last(), Some(Said::Thinking { .. })) {
+            said.pop();
+        }
+        let results = (!results.is_empty()).then_some(Turn::Results(results));
+        (!said.is_empty()).then_some(Turn::Assistant(said)).into_iter().chain(results).collect()
+    }
+
+    /// `stored` if the model takes it and it is new, else an id derived from it.
+    fn call_id(&mut self, model: &Model, stored: &str) -> String {
+        let short = model.compat.requires_short_tool_call_ids == Some(true);
+        let longest = if model.api == Api::OpenAiCompletions { 40 } else { 64 };
+        // pi appends the id of the Responses item.
+        let mut id = stored.split('|').next().unwrap_or_default().to_owned();
+        let well_formed = match short {
+            true => id.len() == 9 && id.chars().all(|letter| letter.is_ascii_alphanumeric()),
+            false => (1..=longest).contains(&id.len()) && id.chars().all(is_name_letter),
+        };
+        if !well_formed || self.call_ids.contains(&id) {
+            // Unique by its number. The count only grows, so this ends.
+            let fresh = (self.call_ids.len()..).map(|number| format!("call{number:05x}"));
+            id = fresh.into_iter().find(|id| !self.call_ids.contains(id)).unwrap_or_default();
+        }
+        self.call_ids.insert(id.clone());
+        id
+    }
+}
+
+/// What the model is told of a custom message other than a note, if anything.
+pub fn visible_text(custom: &CustomMessage) -> Option<String> {
+    let summary = |lead: &str| Some(format!("{lead}\n\n<summary>\n{}\n</summary>", custom.data["summary"].as_str()?));
+    match custom.role.as_str() {
+        SUMMARY_ROLE => summary("The earlier part of this conversation was compacted. Carry on from this summary:"),
+        "branchSummary" => summary("The user went back from another branch of this conversation, summarised here:"),
+        _ => custom.as_shell().filter(|run| !run.exclude_from_context).map(|run| {
+            let ending = match run.exit_code {
+                _ if run.cancelled => "\nIt was interrupted.".to_owned(),
+                Some(0) | None => String::new(),
+                Some(code) => format!("\nIt exited with code {code}."),
+            };
+            let whole = run.full_output_path.map(|path| format!("\nThe whole output is in {path}."));
+            format!(
+                "I ran `{}`:\n```\n{}\n```{ending}{}",
+                run.command,
+                run.output.trim_end(),
+                whole.unwrap_or_default()
+            )
+        }),
+    }
+}
+
+/// Only the text of an interrupted answer goes back, and the model is told where it was cut.
+fn interrupted(answer: &AssistantMessage) -> Vec<Turn<'_>> {
+    let texts = answer.content.iter().filter_map(Block::as_text).filter(|text| !is_blank(text));
+    let said: Vec<_> = texts.map(|text| Said::Text { text, signature: None }).collect();
+    if said.is_empty() { Vec::new() } else { vec![Turn::Assistant(said), user_says(INTERRUPTED)] }
+}
+
+fn call_result<'a>(model: &Model, id: String, name: String, stored: Option<&'a ToolResultMessage>) -> CallResult<'a> {
+    let Some(stored) = stored else {
+        return CallResult { id, name, text: NO_RESULT.to_owned(), images: Vec::new(), is_error: true };
+    };
+    let (mut texts, mut images) = (Vec::new(), Vec::new());
+    for part in parts(model, &stored.content) {
+        match part {
+            Part::Text(text) => texts.push(text),
+            Part::Image(image) => images.push(image),
+        }
+    }
+    let placeholder = if images.is_empty() { "(no output)" } else { "(an image)" };
+    let text = if texts.is_empty() { placeholder.to_owned() } else { texts.join("\n") };
+    CallResult { id, name, text, images, is_error: stored.is_error }
+}
+
+fn parts<'a>(model: &Model, blocks: &'a [Block]) -> Vec<Part<'a>> {
+    let part = |block: &'a Block| match block {
+        Block::Text { text, .. } if !is_blank(text) => Some(Part::Text(text.into())),
+        Block::Image(image) if model.images && IMAGE_TYPES.contains(&&*image.mime_type) => Some(Part::Image(image)),
+        Block::Image(_) => Some(Part::Text("[An image was left out: this model cannot read it.]".into())),
+        Block::Text { .. } | Block::Thinking { .. } | Block::ToolCall(_) => None,
+    };
+    blocks.iter().filter_map(part).collect()
+}
+
+fn user_says(text: &str) -> Turn<'_> {
+    Turn::User(vec![Part::Text(text.into())])
+}
+
+/// A model may have called a tool by a name that its own API refuses.
+fn tool_name(name: &str) -> String {
+    let mended = name.chars().take(64).map(|letter| if is_name_letter(letter) { letter } else { '_' });
+    if name.is_empty() { "unnamed".to_owned() } else { mended.collect() }
+}
+
+fn is_name_letter(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || matches!(letter, '_' | '-')
+}
+
+fn is_blank(text: &str) -> bool {
+    text.trim_start().is_empty()
+}

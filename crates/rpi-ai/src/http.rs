@@ -1,0 +1,257 @@
+//! A provider over HTTP: one attempt, from the request's bytes to the stream's last event.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, Method, RequestBuilder, Response, Url};
+use rpi_protocol::{MAX_FRAME_BYTES, without_lone_surrogates};
+use tokio::time::timeout;
+
+use crate::body::Encoder;
+use crate::sse::Splitter;
+use crate::wire::{self, Decoder, EventError};
+use crate::{AnswerStream, Api, Draft, Fault, Model, Network, Provider, ProviderError, Request};
+
+/// How long to wait for the end of a response whose last event has come, so that its connection can be used again.
+const LINGER: Duration = Duration::from_millis(50);
+const MAX_ERROR_BYTES: usize = 64 << 10;
+
+/// What lets a request in. It has no `Debug`, so that it cannot end up in a log.
+#[derive(Clone, Default)]
+pub struct Credential {
+    pub key: Option<String>,
+    /// Sends the key as a bearer token, on an API that has a header of its own for it.
+    pub bearer: bool,
+    /// These replace any others of the same name.
+    pub headers: BTreeMap<String, String>,
+}
+
+impl Credential {
+    pub fn key(key: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), ..Self::default() }
+    }
+}
+
+pub struct HttpProvider {
+    endpoint: Arc<Endpoint>,
+    encoder: Encoder,
+}
+
+/// A model's server, and the headers that every request to it carries.
+pub(crate) struct Endpoint {
+    pub model: Model,
+    network: Network,
+    client: Client,
+    url: Url,
+    headers: HeaderMap,
+    reached: AtomicBool,
+}
+
+impl HttpProvider {
+    /// Fails if the address, a header or the proxy is malformed. Nothing is sent yet.
+    pub fn new(model: Model, credential: &Credential, network: &Network) -> Result<Self, ProviderError> {
+        Ok(Self { endpoint: Arc::new(Endpoint::new(model, credential, network)?), encoder: Encoder::default() })
+    }
+}
+
+impl Provider for HttpProvider {
+    fn model(&self) -> &Model {
+        &self.endpoint.model
+    }
+
+    fn stream(&mut self, request: &Request<'_>) -> Box<dyn AnswerStream> {
+        let endpoint = self.endpoint.clone();
+        let body = reqwest::Body::wrap(self.encoder.encode(&endpoint.model, request));
+        let request = endpoint.request(Method::POST, endpoint.url.clone()).header(CONTENT_TYPE, "application/json");
+        Box::new(Attempt {
+            request: Some(request.body(body)),
+            response: None,
+            splitter: Splitter::default(),
+            decoder: wire::of(endpoint.model.api).decoder(&endpoint.model),
+            sources: self.encoder.sources().to_vec(),
+            endpoint,
+        })
+    }
+
+    fn ask_window(&self) -> BoxFuture<'static, Option<u64>> {
+        let endpoint = self.endpoint.clone();
+        Box::pin(async move { if endpoint.model.is_local() { crate::probe::window(&endpoint).await } else { None } })
+    }
+}
+
+impl Endpoint {
+    pub fn new(model: Model, credential: &Credential, network: &Network) -> Result<Self, ProviderError> {
+        let malformed = |what: String| ProviderError::new(Fault::Permanent, format!("{}: {what}", model.provider));
+        let url = Url::parse(&model.api.url(&model.base_url, wire::of(model.api).endpoint())).ok();
+        let url = url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
+            malformed(format!("the base URL `{}` is not an http:// or https:// address", model.base_url))
+        })?;
+        let anthropic = model.api == Api::AnthropicMessages;
+        let version = anthropic.then(|| ("anthropic-version".to_owned(), "2023-06-01".to_owned()));
+        let key = credential.key.as_ref().map(|key| match anthropic && !credential.bearer {
+            true => ("x-api-key".to_owned(), key.clone()),
+            false => ("authorization".to_owned(), format!("Bearer {key}")),
+        });
+        let mut headers = HeaderMap::new();
+        for (name, value) in version.into_iter().chain(key).chain(credential.headers.clone()) {
+            let (Ok(parsed), Ok(mut value)) = (HeaderName::try_from(&name), HeaderValue::try_from(value)) else {
+                return Err(malformed(format!(
+                    "the header `{name}` holds a line break or another forbidden character"
+                )));
+            };
+            value.set_sensitive(true);
+            headers.insert(parsed, value);
+        }
+        let client = network.client(&url).map_err(|error| malformed(format!("bad proxy: {}", root_cause(&error))))?;
+        Ok(Self { model, network: network.clone(), client, url, headers, reached: AtomicBool::new(false) })
+    }
+
+    pub fn request(&self, method: Method, url: impl reqwest::IntoUrl) -> RequestBuilder {
+        self.client.request(method, url).headers(self.headers.clone())
+    }
+
+    /// Sends a request, and turns any answer but a success into an error.
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response, ProviderError> {
+        let limit = self.network.config.response_timeout;
+        let sent = timeout(limit, request.send()).await.map_err(|_| silence(limit))?;
+        let mut response = sent.map_err(|error| self.unreachable(&error))?;
+        self.reached.store(true, Ordering::Relaxed);
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        // The status alone is enough to go on.
+        let body = self.read(&mut response, MAX_ERROR_BYTES).await.unwrap_or_default();
+        Err(ProviderError::reported(&self.model.provider, Some(response.status().as_u16()), response.headers(), &body))
+    }
+
+    /// The body, up to about `limit` bytes.
+    pub async fn read(&self, response: &mut Response, limit: usize) -> Result<String, ProviderError> {
+        let mut body = Vec::new();
+        while body.len() < limit
+            && let Some(chunk) = self.chunk(response).await?
+        {
+            body.extend_from_slice(&chunk);
+        }
+        Ok(String::from_utf8_lossy(&body).into_owned())
+    }
+
+    async fn chunk(&self, response: &mut Response) -> Result<Option<bytes::Bytes>, ProviderError> {
+        let chunk = match self.network.config.idle_timeout {
+            Some(limit) => timeout(limit, response.chunk()).await.map_err(|_| silence(limit))?,
+            None => response.chunk().await,
+        };
+        chunk.map_err(|error| {
+            ProviderError::new(Fault::Transient, format!("the connection broke mid-answer: {}", root_cause(&error)))
+        })
+    }
+
+    fn unreachable(&self, error: &reqwest::Error) -> ProviderError {
+        let (cause, origin) = (root_cause(error), self.url.origin().ascii_serialization());
+        let (fault, next_step) = match error.is_connect() && !self.reached.load(Ordering::Relaxed) {
+            _ if cause.contains("certificate") => {
+                (Fault::Permanent, ". If it uses a private authority, name that certificate in SSL_CERT_FILE")
+            }
+            true if self.model.is_local() => (Fault::NeverReached, ". Start the server, or check its address"),
+            true => (Fault::NeverReached, ". Check the network, the proxy and the base URL"),
+            false => (Fault::Transient, ""),
+        };
+        ProviderError::new(fault, format!("cannot reach {origin}: {cause}{next_step}"))
+    }
+}
+
+struct Attempt {
+    endpoint: Arc<Endpoint>,
+    request: Option<RequestBuilder>,
+    response: Option<Response>,
+    splitter: Splitter,
+    decoder: Box<dyn Decoder>,
+    sources: Vec<usize>,
+}
+
+impl AnswerStream for Attempt {
+    fn advance<'a>(&'a mut self, draft: &'a mut Draft) -> BoxFuture<'a, Result<(), ProviderError>> {
+        Box::pin(async move {
+            self.step(draft).await.map_err(|mut error| {
+                if let Fault::Refused { message, .. } = &mut error.fault {
+                    *message = message.and_then(|on_wire| self.sources.get(on_wire).copied());
+                }
+                error.message = format!("{}: {}", self.endpoint.model.provider, error.message);
+                error
+            })
+        })
+    }
+}
+
+impl Attempt {
+    async fn step(&mut self, draft: &mut Draft) -> Result<(), ProviderError> {
+        let Self { endpoint, decoder, splitter, .. } = self;
+        let provider = &endpoint.model.provider;
+        if let Some(request) = self.request.take() {
+            self.response = Some(endpoint.send(request).await?);
+        }
+        let response = self.response.as_mut().ok_or_else(ProviderError::cut_short)?;
+        let Some(chunk) = endpoint.chunk(response).await? else {
+            // A last event may lack its blank line. If it is only half there, the stream was cut.
+            if let Err(error) = splitter.feed(b"\n\n", |data| decode(&mut **decoder, data, draft, provider))
+                && error.raw.is_some()
+            {
+                return Err(error);
+            }
+            if !draft.is_finished() {
+                decoder.end(draft)?;
+            }
+            return if draft.is_finished() { Ok(()) } else { Err(ProviderError::cut_short()) };
+        };
+        if splitter.is_unused() && matches!(chunk.trim_ascii_start().first(), Some(b'{' | b'[' | b'<')) {
+            let rest = endpoint.read(response, MAX_ERROR_BYTES).await?;
+            return Err(not_a_stream(provider, &(String::from_utf8_lossy(&chunk).into_owned() + &rest)));
+        }
+        splitter.feed(&chunk, |data| decode(&mut **decoder, data, draft, provider))?;
+        if draft.bytes() > MAX_FRAME_BYTES / 4 {
+            return Err(ProviderError::new(Fault::Permanent, "the answer is longer than 16 MiB"));
+        }
+        if draft.is_finished() {
+            // The answer is whole whether or not the response ends in time.
+            let _ = timeout(LINGER, async { while let Ok(Some(_)) = response.chunk().await {} }).await;
+        }
+        Ok(())
+    }
+}
+
+fn decode(decoder: &mut dyn Decoder, data: &[u8], draft: &mut Draft, provider: &str) -> Result<(), ProviderError> {
+    if draft.is_finished() {
+        return Ok(());
+    }
+    let text = String::from_utf8_lossy(data);
+    match decoder.event(&text, draft) {
+        Ok(()) => Ok(()),
+        Err(EventError::Failed(error)) => Err(error),
+        Err(EventError::Reported) => Err(ProviderError::reported(provider, None, &HeaderMap::new(), &text)),
+        Err(EventError::Unreadable(error)) => match without_lone_surrogates(data) {
+            Some(mended) => decode(decoder, &mended, draft, provider),
+            // Skipping it could lose a piece of a file that the model is writing.
+            None => Err(ProviderError::new(Fault::Transient, format!("the server sent a garbled event: {error}"))),
+        },
+    }
+}
+
+/// A success whose body is a document: an error in disguise, or some other site's page.
+fn not_a_stream(provider: &str, body: &str) -> ProviderError {
+    if serde_json::from_str::<serde_json::Value>(body).is_ok_and(|json| !json["error"].is_null()) {
+        return ProviderError::reported(provider, None, &HeaderMap::new(), body);
+    }
+    let message = "the server answered with a document, not an event stream. Check the provider's baseUrl and api";
+    ProviderError { raw: Some(body.to_owned()), ..ProviderError::new(Fault::Permanent, message) }
+}
+
+fn silence(limit: Duration) -> ProviderError {
+    ProviderError::new(Fault::Transient, format!("the server sent nothing for {} s", limit.as_secs_f64()))
+}
+
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}

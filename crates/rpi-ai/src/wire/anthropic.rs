@@ -1,0 +1,294 @@
+//! Anthropic Messages.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use rpi_protocol::{Block, Image, ThinkingLevel, ToolSpec};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+
+use super::{Decoder, EventError, Wire, field, object};
+use crate::history::{CallResult, Part, Said, Turn};
+use crate::{Draft, Fault, Model, ProviderError, Request};
+
+const LEAST_BUDGET: u64 = 1024;
+
+pub(super) struct Messages;
+
+impl Wire for Messages {
+    fn endpoint(&self) -> &'static str {
+        "messages"
+    }
+
+    fn fields(&self, model: &Model, request: &Request<'_>) -> (Map<String, Value>, &'static str) {
+        let mark = |block: &mut Value| {
+            if request.cache_key.is_some() {
+                block["cache_control"] = json!({ "type": "ephemeral" });
+            }
+        };
+        let cap = model.output_cap(request.room).unwrap_or_default();
+        let mut body = json!({ "model": model.id, "stream": true, "max_tokens": cap });
+        think(&mut body, model, request, cap);
+        let mut tools: Vec<_> = request.preamble.tools.iter().map(|spec| tool(model, spec)).collect();
+        if let Some(last) = tools.last_mut() {
+            if model.compat.supports_cache_control_on_tools != Some(false) {
+                mark(last);
+            }
+            body["tools"] = tools.into();
+        }
+        if !request.preamble.system.trim().is_empty() {
+            body["system"] = json!([text(&request.preamble.system)]);
+            mark(&mut body["system"][0]);
+        }
+        (object(body), "messages")
+    }
+
+    fn opening(&self, _: &Model, _: &str) -> Option<Value> {
+        None
+    }
+
+    fn turn(&self, model: &Model, turn: Turn<'_>, _: bool) -> Vec<Value> {
+        let (role, content): (_, Vec<Value>) = match turn {
+            Turn::User(parts) => ("user", parts.iter().map(part).collect()),
+            Turn::Assistant(said) => ("assistant", said.into_iter().filter_map(|said| block(model, said)).collect()),
+            Turn::Results(results) => {
+                // A failed result holds text only, so its images follow the results.
+                let failed = results.iter().filter(|result| result.is_error);
+                let late_images = failed.flat_map(|result| &result.images).map(|picture| image(picture));
+                ("user", results.iter().map(result).chain(late_images).collect())
+            }
+        };
+        let mut message = json!({ "role": role });
+        message["content"] = content.into();
+        vec![message]
+    }
+
+    fn marks_cache(&self, _: &Model) -> bool {
+        true
+    }
+
+    fn decoder(&self, _: &Model) -> Box<dyn Decoder> {
+        Box::<Stream>::default()
+    }
+}
+
+fn think(body: &mut Value, model: &Model, request: &Request<'_>, cap: u64) {
+    let level = model.nearest_level(request.thinking);
+    if model.reasoning && model.compat.force_adaptive_thinking == Some(true) {
+        if level == ThinkingLevel::Off {
+            body["thinking"] = json!({ "type": "disabled" });
+        } else {
+            let effort = model.effort(level).map(|effort| if effort == "minimal" { "low" } else { effort });
+            body["thinking"] = json!({ "type": "adaptive", "display": "summarized" });
+            body["output_config"] = json!({ "effort": effort });
+        }
+        return;
+    }
+    let usual = match level {
+        ThinkingLevel::Off => return,
+        ThinkingLevel::Minimal => 1024,
+        ThinkingLevel::Low => 2048,
+        ThinkingLevel::Medium => 8192,
+        ThinkingLevel::High => 16_384,
+        ThinkingLevel::Xhigh | ThinkingLevel::Max => 32_768,
+    };
+    // The cap includes the thinking, so a part of it is kept for the answer.
+    let budget = request.thinking_budget.unwrap_or(usual).max(LEAST_BUDGET).min(cap / 4 * 3);
+    if budget >= LEAST_BUDGET {
+        body["thinking"] = json!({ "type": "enabled", "budget_tokens": budget });
+    }
+}
+
+fn tool(model: &Model, spec: &ToolSpec) -> Value {
+    let mut schema = spec.parameters.as_object().cloned().unwrap_or_default();
+    // These are refused at the root. The tool still checks its own arguments.
+    schema.retain(|key, _| !["anyOf", "oneOf", "allOf"].contains(&key.as_str()));
+    schema.insert("type".to_owned(), "object".into());
+    let mut tool = json!({ "name": spec.name, "description": spec.description, "input_schema": schema });
+    if model.compat.supports_eager_tool_input_streaming != Some(false) {
+        tool["eager_input_streaming"] = true.into();
+    }
+    tool
+}
+
+fn text(text: &str) -> Value {
+    json!({ "type": "text", "text": text })
+}
+
+fn image(image: &Image) -> Value {
+    json!({ "type": "image", "source": { "type": "base64", "media_type": image.mime_type, "data": image.data } })
+}
+
+fn part(part: &Part<'_>) -> Value {
+    match part {
+        Part::Text(words) => text(words),
+        Part::Image(picture) => image(picture),
+    }
+}
+
+fn block(model: &Model, said: Said<'_>) -> Option<Value> {
+    Some(match said {
+        Said::Text { text: words, .. } => text(words),
+        Said::Thinking { signature, redacted: true, .. } => json!({ "type": "redacted_thinking", "data": signature? }),
+        Said::Thinking { text, signature, .. } => {
+            let signature = signature.or((model.compat.allow_empty_signature == Some(true)).then_some(""))?;
+            json!({ "type": "thinking", "thinking": text, "signature": signature })
+        }
+        Said::Call { id, name, arguments, .. } => {
+            json!({ "type": "tool_use", "id": id, "name": name, "input": arguments })
+        }
+    })
+}
+
+fn result(result: &CallResult<'_>) -> Value {
+    let mut block = json!({ "type": "tool_result", "tool_use_id": result.id, "content": result.text });
+    if result.is_error {
+        block["is_error"] = true.into();
+    } else if !result.images.is_empty() {
+        let images = result.images.iter().map(|picture| image(picture));
+        block["content"] = [text(&result.text)].into_iter().chain(images).collect();
+    }
+    block
+}
+
+#[derive(Default)]
+struct Stream {
+    /// The stream's block indices, mapped to the draft's. Blocks of unknown types have none.
+    blocks: BTreeMap<u64, usize>,
+    stop_reason: Option<String>,
+    explanation: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    #[serde(rename = "type", default, borrow)]
+    kind: Cow<'a, str>,
+    index: Option<u64>,
+    #[serde(borrow)]
+    message: Option<&'a RawValue>,
+    content_block: Option<&'a RawValue>,
+    delta: Option<&'a RawValue>,
+    usage: Option<&'a RawValue>,
+    error: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+struct Opening {
+    id: Option<String>,
+    usage: Option<Counts>,
+}
+
+#[derive(Default, Deserialize)]
+struct Counts {
+    input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    cache_read_input_tokens: Option<u64>,
+    cache_creation_input_tokens: Option<u64>,
+}
+
+/// A block's start, or a piece of one.
+#[derive(Default, Deserialize)]
+struct Piece<'a> {
+    #[serde(rename = "type", default, borrow)]
+    kind: Cow<'a, str>,
+    text: Option<String>,
+    thinking: Option<String>,
+    partial_json: Option<String>,
+    signature: Option<String>,
+    data: Option<String>,
+    id: Option<String>,
+    name: Option<String>,
+    #[serde(borrow)]
+    input: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+struct Ending {
+    stop_reason: Option<String>,
+    stop_details: Option<Value>,
+}
+
+impl Decoder for Stream {
+    fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), EventError> {
+        let event: Event<'_> = serde_json::from_str(data)?;
+        let position = event.index.unwrap_or(0);
+        let index = self.blocks.get(&position).copied();
+        match (&*event.kind, index) {
+            ("content_block_delta", Some(index)) => add(draft, index, field(event.delta)?),
+            ("content_block_stop", Some(index)) => draft.end(index),
+            ("content_block_start", _) => {
+                self.blocks.remove(&position);
+                self.blocks.extend(start(draft, field(event.content_block)?).map(|index| (position, index)));
+            }
+            ("message_start", _) => {
+                let opening: Opening = field(event.message)?;
+                draft.set_response_id(opening.id);
+                count(draft, &opening.usage.unwrap_or_default());
+            }
+            ("message_delta", _) => {
+                let ending: Ending = field(event.delta)?;
+                count(draft, &field(event.usage)?);
+                self.stop_reason = ending.stop_reason.or(self.stop_reason.take());
+                self.explanation = ending.stop_details.and_then(|why| Some(why["explanation"].as_str()?.to_owned()));
+            }
+            ("message_stop", _) => self.finish(draft)?,
+            _ if event.error.is_some() => return Err(EventError::Reported),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Stream {
+    fn finish(&mut self, draft: &mut Draft) -> Result<(), ProviderError> {
+        let reason = self.stop_reason.take();
+        match reason.as_deref() {
+            Some("refusal") => Err(ProviderError::declined(self.explanation.as_deref())),
+            Some("schema_enforcement_failed") => {
+                Err(ProviderError::new(Fault::Transient, "the answer did not fit a tool's schema"))
+            }
+            name => {
+                draft.finish(matches!(name, Some("max_tokens" | "model_context_window_exceeded")), reason);
+                Ok(())
+            }
+        }
+    }
+}
+
+fn start(draft: &mut Draft, mut piece: Piece<'_>) -> Option<usize> {
+    let index = match &*piece.kind {
+        "text" => draft.start(Block::text("")),
+        "thinking" => draft.start(Block::thinking("")),
+        "redacted_thinking" => {
+            draft.start(Block::Thinking { text: String::new(), signature: piece.data.take(), redacted: true })
+        }
+        "tool_use" => draft.start_call(piece.id.take().unwrap_or_default(), piece.name.take().unwrap_or_default()),
+        _ => return None,
+    };
+    // Some gateways send a call's arguments whole, with its start.
+    if let Some(input) = piece.input.filter(|input| input.get().contains(':')) {
+        draft.append(index, input.get());
+    }
+    add(draft, index, piece);
+    Some(index)
+}
+
+fn add(draft: &mut Draft, index: usize, piece: Piece<'_>) {
+    if let Some(text) = piece.text.or(piece.thinking).or(piece.partial_json) {
+        draft.append(index, &text);
+    }
+    if let Some(signature) = piece.signature.filter(|signature| !signature.is_empty()) {
+        draft.signature(index).get_or_insert_default().push_str(&signature);
+    }
+}
+
+/// Counts are cumulative: those that are present replace the earlier ones.
+fn count(draft: &mut Draft, counts: &Counts) {
+    draft.count(|usage| {
+        usage.input = counts.input_tokens.unwrap_or(usage.input);
+        usage.output = counts.output_tokens.unwrap_or(usage.output);
+        usage.cache_read = counts.cache_read_input_tokens.unwrap_or(usage.cache_read);
+        usage.cache_write = counts.cache_creation_input_tokens.unwrap_or(usage.cache_write);
+    });
+}

@@ -1,0 +1,275 @@
+//! OpenAI Responses, without server-side state.
+//!
+//! Each output item is one block. A block's signature is what replaying its item takes: a reasoning item whole, a
+//! message's `{id, phase}`, a call's item id.
+
+use std::borrow::Cow;
+
+use rpi_protocol::{Block, Image};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+
+use super::{Decoder, EventError, OpenAiUsage, Wire, data_url, field, object};
+use crate::compat::CacheKeyMode;
+use crate::history::{CallResult, Part, Said, Turn};
+use crate::{Draft, Model, ProviderError, Request};
+
+pub(super) struct Responses;
+
+impl Wire for Responses {
+    fn endpoint(&self) -> &'static str {
+        "responses"
+    }
+
+    fn fields(&self, model: &Model, request: &Request<'_>) -> (Map<String, Value>, &'static str) {
+        let compat = &model.compat;
+        let mut body = json!({ "model": model.id, "stream": true, "store": false });
+        if let Some(cap) = model.output_cap(request.room).filter(|_| compat.supports_max_output_tokens != Some(false)) {
+            body["max_output_tokens"] = cap.into();
+        }
+        if let Some(key) = request.cache_key.filter(|_| compat.prompt_cache_key_mode != Some(CacheKeyMode::Disabled)) {
+            body["prompt_cache_key"] = key.chars().take(64).collect::<String>().into();
+        }
+        if model.reasoning {
+            if let Some(effort) = model.effort(model.nearest_level(request.thinking)) {
+                body["reasoning"] = json!({ "effort": effort, "summary": "auto" });
+            }
+            body["include"] = json!(["reasoning.encrypted_content"]);
+        }
+        let tools = request.preamble.tools.iter().map(|spec| {
+            let mut tool = json!(spec);
+            tool["type"] = "function".into();
+            // Without this, optional parameters become required.
+            if compat.supports_strict_mode != Some(false) {
+                tool["strict"] = false.into();
+            }
+            tool
+        });
+        if tools.len() > 0 {
+            body["tools"] = tools.collect();
+        }
+        (object(body), "input")
+    }
+
+    fn opening(&self, model: &Model, system: &str) -> Option<Value> {
+        let role = if model.compat.supports_developer_role == Some(false) { "system" } else { "developer" };
+        (!system.trim().is_empty()).then(|| json!({ "role": role, "content": system }))
+    }
+
+    fn turn(&self, _: &Model, turn: Turn<'_>, _: bool) -> Vec<Value> {
+        match turn {
+            Turn::User(parts) => vec![json!({ "role": "user", "content": parts.iter().map(part).collect::<Value>() })],
+            Turn::Assistant(said) => items(said),
+            Turn::Results(results) => results.iter().map(result).collect(),
+        }
+    }
+
+    fn marks_cache(&self, _: &Model) -> bool {
+        false
+    }
+
+    fn decoder(&self, _: &Model) -> Box<dyn Decoder> {
+        Box::<Stream>::default()
+    }
+}
+
+fn image(image: &Image) -> Value {
+    json!({ "type": "input_image", "image_url": data_url(image), "detail": "auto" })
+}
+
+fn part(part: &Part<'_>) -> Value {
+    match part {
+        Part::Text(text) => json!({ "type": "input_text", "text": text }),
+        Part::Image(picture) => image(picture),
+    }
+}
+
+fn result(result: &CallResult<'_>) -> Value {
+    let mut item = json!({ "type": "function_call_output", "call_id": result.id, "output": result.text });
+    if !result.images.is_empty() {
+        let text = part(&Part::Text(result.text.as_str().into()));
+        item["output"] = [text].into_iter().chain(result.images.iter().map(|picture| image(picture))).collect();
+    }
+    item
+}
+
+/// A reasoning item and the ids of the items after it need each other: they go back together, or neither does.
+fn items(said: Vec<Said<'_>>) -> Vec<Value> {
+    let parse = |signature: Option<&str>| signature.and_then(|json| json.parse::<Value>().ok()).unwrap_or_default();
+    let (mut items, mut reasoning, mut with_ids) = (Vec::new(), Vec::new(), false);
+    for block in said {
+        let (mut item, id) = match block {
+            Said::Thinking { signature, .. } => {
+                let item = parse(signature);
+                // Nothing is stored on the server, so an item without its content cannot be found there.
+                reasoning.extend((item["encrypted_content"].is_string() || item["content"].is_array()).then_some(item));
+                continue;
+            }
+            Said::Text { text, signature } => {
+                let content = json!([{ "type": "output_text", "text": text, "annotations": [] }]);
+                let mut item = json!({ "type": "message", "role": "assistant", "content": content });
+                let stored = parse(signature);
+                if stored["phase"].is_string() {
+                    item["phase"] = stored["phase"].clone();
+                }
+                (item, stored["id"].as_str().map(str::to_owned))
+            }
+            Said::Call { id, name, arguments, signature } => {
+                let arguments = arguments.to_string();
+                let item = json!({ "type": "function_call", "call_id": id, "name": name, "arguments": arguments });
+                (item, signature.map(str::to_owned))
+            }
+        };
+        item["status"] = "completed".into();
+        match id {
+            Some(id) if with_ids || !reasoning.is_empty() => {
+                items.append(&mut reasoning);
+                item["id"] = id.into();
+                with_ids = true;
+            }
+            _ => reasoning.clear(),
+        }
+        items.push(item);
+    }
+    items
+}
+
+#[derive(Default)]
+struct Stream {
+    items: Vec<OpenItem>,
+}
+
+struct OpenItem {
+    position: Option<u64>,
+    id: Option<String>,
+    kind: Kind,
+    index: usize,
+    done: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Message,
+    Reasoning,
+    Call,
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    #[serde(rename = "type", default, borrow)]
+    kind: Cow<'a, str>,
+    output_index: Option<u64>,
+    summary_index: Option<u64>,
+    item_id: Option<String>,
+    #[serde(borrow)]
+    delta: Option<&'a RawValue>,
+    item: Option<&'a RawValue>,
+    response: Option<&'a RawValue>,
+    error: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+struct Response {
+    id: Option<String>,
+    usage: Option<OpenAiUsage>,
+    incomplete_details: Option<Value>,
+}
+
+impl Decoder for Stream {
+    fn event(&mut self, data: &str, draft: &mut Draft) -> Result<(), EventError> {
+        let event: Event<'_> = serde_json::from_str(data)?;
+        let mut append = |kind, text: &str| {
+            if let Some(item) = self.find(kind, event.output_index, event.item_id.as_deref()) {
+                draft.append(item.index, text);
+            }
+        };
+        match event.kind.strip_prefix("response.").unwrap_or(&event.kind) {
+            "output_text.delta" | "refusal.delta" => append(Kind::Message, &field::<String>(event.delta)?),
+            "function_call_arguments.delta" => append(Kind::Call, &field::<String>(event.delta)?),
+            "reasoning_summary_text.delta" | "reasoning_text.delta" => {
+                append(Kind::Reasoning, &field::<String>(event.delta)?);
+            }
+            "reasoning_summary_part.added" if event.summary_index > Some(0) => append(Kind::Reasoning, "\n\n"),
+            "output_item.added" => _ = self.start(&field(event.item)?, event.output_index, draft),
+            "output_item.done" => self.settle(&field(event.item)?, event.output_index, draft),
+            "created" => draft.set_response_id(field::<Response>(event.response)?.id),
+            status @ ("completed" | "incomplete") => finish(status, field(event.response)?, draft)?,
+            "failed" | "error" => return Err(EventError::Reported),
+            _ if event.error.is_some() => return Err(EventError::Reported),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Stream {
+    /// Finds an open item by its position; where the server gives none, by its id, else by its kind.
+    fn find(&mut self, kind: Kind, position: Option<u64>, id: Option<&str>) -> Option<&mut OpenItem> {
+        let open = || self.items.iter().enumerate().filter(|(_, item)| item.kind == kind && !item.done);
+        let (at, _) = match position {
+            Some(_) => open().find(|(_, item)| item.position == position),
+            None => open().find(|(_, item)| item.id.as_deref() == id).or_else(|| open().next()),
+        }?;
+        self.items.get_mut(at)
+    }
+
+    fn start(&mut self, item: &Value, position: Option<u64>, draft: &mut Draft) -> Option<()> {
+        let text = |key: &str| item[key].as_str().map(str::to_owned);
+        let kind = kind_of(item)?;
+        let index = match kind {
+            Kind::Message => draft.start(Block::text("")),
+            Kind::Reasoning => draft.start(Block::thinking("")),
+            Kind::Call => draft.start_call(text("call_id").unwrap_or_default(), text("name").unwrap_or_default()),
+        };
+        self.items.push(OpenItem { position, id: text("id").or_else(|| text("call_id")), kind, index, done: false });
+        Some(())
+    }
+
+    /// Takes an item's final form, which overrides its pieces.
+    fn settle(&mut self, item: &Value, position: Option<u64>, draft: &mut Draft) {
+        let Some(kind) = kind_of(item) else { return };
+        let id = item["id"].as_str();
+        if self.find(kind, position, id).is_none() {
+            self.start(item, position, draft);
+        }
+        let Some(open) = self.find(kind, position, id) else { return };
+        open.done = true;
+        let joined = |list: &str, separator: &str| {
+            let parts = item[list].as_array().into_iter().flatten();
+            let texts = parts.filter_map(|part| part["text"].as_str().or(part["refusal"].as_str()));
+            Some(texts.collect::<Vec<_>>().join(separator)).filter(|text| !text.is_empty())
+        };
+        let (text, signature) = match kind {
+            Kind::Message => (joined("content", ""), Some(json!({ "id": id, "phase": item["phase"] }).to_string())),
+            Kind::Reasoning => (joined("summary", "\n\n").or_else(|| joined("content", "")), Some(item.to_string())),
+            Kind::Call => (item["arguments"].as_str().map(str::to_owned), id.map(str::to_owned)),
+        };
+        if let Some(text) = text.filter(|text| !text.is_empty()) {
+            draft.settle(open.index, &text);
+        }
+        *draft.signature(open.index) = signature;
+        draft.end(open.index);
+    }
+}
+
+fn kind_of(item: &Value) -> Option<Kind> {
+    match item["type"].as_str()? {
+        "message" => Some(Kind::Message),
+        "reasoning" => Some(Kind::Reasoning),
+        "function_call" => Some(Kind::Call),
+        _ => None,
+    }
+}
+
+fn finish(status: &str, response: Response, draft: &mut Draft) -> Result<(), ProviderError> {
+    draft.set_response_id(response.id);
+    response.usage.unwrap_or_default().apply(draft);
+    let details = response.incomplete_details.unwrap_or_default();
+    let reason = details["reason"].as_str().unwrap_or(status);
+    if reason == "content_filter" {
+        return Err(ProviderError::declined(Some("a content filter stopped it")));
+    }
+    draft.finish(status == "incomplete", Some(reason.to_owned()));
+    Ok(())
+}
