@@ -1,3 +1,17 @@
 //! Test support: a strict scripted model server and an emulated terminal.
+//!
+//! The server shares no code with rpi's providers, so that a mistake in one is not repeated in the other.
 
+mod reply;
+mod request;
+mod rules;
+mod server;
+mod stream;
 pub mod terminal;
+
+pub use reply::{Gate, Reply};
+pub use request::{Api, Request};
+pub use server::{Server, Strictness};
+
+/// How long a test waits for something that should happen at once, before it fails.
+pub const PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);

@@ -1,0 +1,1 @@
+//! A program on an emulated terminal.
