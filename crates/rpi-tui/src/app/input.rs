@@ -1,0 +1,133 @@
+//! What keys and pastes do.
+
+use rpi_protocol::{Command, Delivery, DoubleEscape};
+
+use super::{App, Effect};
+use crate::clipboard::{self, Contents};
+use crate::commands;
+use crate::editor::{Draft, Part};
+use crate::keys::{Edit, Key, Main};
+use crate::transcript::Call;
+
+impl App {
+    /// A key goes to the first of these that wants it: reader, dialog, completion list, conversation, editor.
+    pub fn key(&mut self, key: Key) {
+        let (primed, action) = (self.primed.take(), self.keys.action::<Main>(key));
+        self.flash = None;
+        if action == Some(Main::Suspend) {
+            return self.effects.push(Effect::Suspend);
+        }
+        if self.reader_key(key) || self.modal_key(key) || self.completion_key(key) {
+            return;
+        }
+        if !action.is_some_and(|action| self.modals.is_empty() && self.act(action, primed == Some(action))) {
+            self.edit(key);
+        }
+    }
+
+    pub fn paste(&mut self, text: &str) {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        (self.primed, self.flash) = (None, None);
+        if self.reader_paste(&text) || self.modal_paste(&text) {
+            return;
+        }
+        let parts = clipboard::dropped_images(&text).unwrap_or_else(|| vec![Part::pasted(text)]);
+        parts.into_iter().for_each(|part| self.attach_part(part));
+    }
+
+    pub fn set_focus(&mut self, focused: bool) {
+        self.focused = focused;
+    }
+
+    pub fn set_background(&mut self, light: bool) {
+        if std::mem::replace(&mut self.options.terminal.light, light) != light {
+            self.show_chosen_theme();
+        }
+    }
+
+    /// Returns false if the action does not apply now, which leaves its key to the editor.
+    fn act(&mut self, action: Main, again: bool) -> bool {
+        let running = self.status.is_some();
+        match action {
+            Main::Submit if self.editor.around_caret().0.ends_with('\\') => {
+                self.editor.replace_before_caret(1, "\n".to_owned());
+            }
+            Main::Submit => self.submit(Delivery::Steer),
+            Main::FollowUp => self.submit(Delivery::FollowUp),
+            Main::Dequeue => self.take_back(),
+            Main::Clear if !self.editor.is_empty() => {
+                self.editor.set(Draft::default());
+                self.flash = Some(format!("Cleared. {}", self.keys.hint(Edit::Undo, "brings it back.")));
+            }
+            Main::Interrupt | Main::Clear if running => self.interrupt(),
+            Main::Interrupt if again => match self.state.preferences.double_escape {
+                DoubleEscape::Tree => commands::tree(self, ""),
+                DoubleEscape::Fork => commands::fork(self, ""),
+                DoubleEscape::None => {}
+            },
+            Main::Interrupt => self.primed = self.editor.is_empty().then_some(action),
+            Main::Clear if again => self.effects.push(Effect::Quit),
+            Main::Clear => (self.primed, self.flash) = (Some(action), Some(self.keys.hint(action, "again quits"))),
+            Main::Exit if self.editor.is_empty() => self.effects.push(Effect::Quit),
+            Main::Background if self.feed.calls().iter().any(Call::can_go_to_background) => {
+                self.send(Command::Background);
+            }
+            Main::Exit | Main::Background | Main::Suspend => return false,
+            Main::Transcript => self.open_transcript(),
+            Main::Search => self.search_transcript(),
+            Main::Complete => {
+                self.complete_path();
+                return true;
+            }
+            Main::History => commands::search_history(self),
+            Main::ExternalEditor => self.effects.push(Effect::ExternalEditor),
+            Main::PasteImage => match self.clipboard.read() {
+                Ok(Contents::Image(image)) => self.attach_part(Part::Image { image, path: None }),
+                Ok(Contents::Text(text)) => self.paste(&text),
+                Err(_) => self.flash = Some("Nothing to paste from here. Try the terminal's own paste.".to_owned()),
+            },
+            Main::Copy => commands::copy(self, ""),
+            Main::SelectModel => commands::model(self, ""),
+            Main::NextModel | Main::PreviousModel => commands::cycle_model(self, action == Main::NextModel),
+            Main::CycleThinking => commands::cycle_thinking(self),
+            Main::ToggleThinking => commands::toggle_thinking(self),
+        }
+        self.completion.ask(None);
+        true
+    }
+
+    fn edit(&mut self, key: Key) {
+        let revision = self.editor.revision();
+        match (self.keys.action::<Edit>(key), key.char()) {
+            (Some(edit), _) if self.editor.apply(edit, self.screen.size().width) => {}
+            (Some(edit), _) => return self.recall(edit == Edit::Up),
+            (None, Some(char)) => self.editor.type_char(char),
+            (None, None) => return,
+        }
+        if self.editor.revision() == revision { self.completion.ask(None) } else { self.update_completion() }
+    }
+
+    /// Steps through earlier prompts. The caret is left where the same key takes the next step.
+    fn recall(&mut self, older: bool) {
+        let recalled = if older { self.history.older(self.editor.draft()) } else { self.history.newer() };
+        if let Some(draft) = recalled {
+            self.editor.set(draft);
+            if older && self.editor.apply(Edit::Up, self.screen.size().width) {
+                self.editor.apply(Edit::Start, 0);
+            }
+        }
+    }
+
+    fn attach_part(&mut self, part: Part) {
+        self.flash = match &part {
+            Part::Text(_) => None,
+            Part::Paste(_) => Some(self.keys.hint(Edit::Unfold, "unfolds the paste")),
+            Part::Image { .. } => {
+                let blind = self.state.model.as_ref().filter(|model| !model.images);
+                blind.map(|model| format!("{} cannot see images", model.id))
+            }
+        };
+        self.editor.insert(part);
+        self.completion.ask(None);
+    }
+}

@@ -1,0 +1,131 @@
+//! Puts a frame together. From the top: unfinished output, status, queue, editor or dialog, footer.
+
+use rpi_protocol::Delivery;
+
+use super::App;
+use crate::dialog::list_rows;
+use crate::editor::Draft;
+use crate::keys::{List, Main};
+use crate::screen::{Live, Size};
+use crate::text::{Line, Style, units};
+use crate::theme::Token;
+
+/// A lower window does without padding.
+const ROOMY: usize = 18;
+const COMPLETION_ROWS: u16 = 8;
+const QUEUE_ROWS: usize = 4;
+
+impl App {
+    /// The bytes that bring the terminal up to date.
+    pub fn draw(&mut self) -> String {
+        let (size, asking) = (self.screen.size(), self.is_asking());
+        self.screen.set_fullscreen(self.reading.is_some());
+        let Some(reading) = &mut self.reading else {
+            let live = self.live(size);
+            return self.screen.draw(self.feed.take_finished(), live, &self.theme);
+        };
+        let live = reading.draw(size, &self.feed, &self.keys, asking.then_some("A question is waiting"));
+        self.screen.draw(Vec::new(), live, &self.theme)
+    }
+
+    /// The bytes that leave only the conversation on screen, and the cursor on a fresh row below it.
+    pub fn withdraw(&mut self) -> String {
+        self.screen.set_fullscreen(false);
+        let live = Live { rows: vec![Line::default()], caret: Some((0, 0)) };
+        self.screen.draw(self.feed.take_finished(), live, &self.theme)
+    }
+
+    /// Ends whatever is unfinished, so that all of it stays on screen, and saves the draft.
+    pub fn close(&mut self) -> String {
+        self.feed.end_run(None);
+        self.save_draft();
+        self.withdraw()
+    }
+
+    pub fn resize(&mut self, size: Size) {
+        self.screen.resize(size);
+        self.feed.look.width = size.width;
+    }
+
+    fn live(&mut self, Size { width, height }: Size) -> Live {
+        let spinner = self.status.as_ref().filter(|_| !self.is_asking()).map_or("○", |status| status.spinner());
+        let mut live = Live { rows: self.feed.unfinished(spinner, height), caret: None };
+        live.rows.push(Line::default());
+        if let Some(status) = self.status.as_ref().filter(|_| !self.is_asking()) {
+            live.rows.extend(status.lines(self.feed.calls(), &self.keys, width));
+        }
+        live.rows.extend(self.waiting_messages());
+        match self.modals.front() {
+            Some(modal) => {
+                // What is typed during a question goes to the draft, so that stays in sight.
+                let drafting = modal.dialog.is_question() && !self.editor.is_empty() && height > 6;
+                let room = height.saturating_sub(1 + usize::from(drafting)).max(1);
+                live.append(modal.dialog.draw(width, room, &self.keys));
+                live.append(if drafting { self.draft_rows(1) } else { Live::default() });
+            }
+            None => live.append(self.composer(height)),
+        }
+        live.tail(height)
+    }
+
+    fn waiting_messages(&self) -> Vec<Line> {
+        let queued = self.queue.iter().map(|queued| {
+            let label = match queued.delivery {
+                Delivery::Steer => "steer",
+                Delivery::FollowUp => "then",
+                Delivery::NextRun => "with the next prompt",
+            };
+            (label, Draft::of(&queued.message).text())
+        });
+        let waiting: Vec<_> = queued.chain(self.outbox.iter().map(|draft| ("to send", draft.text()))).collect();
+        let row = |(label, text): &(&str, String)| {
+            Line::of(format!("↳ {label}: "), Token::Dim).with(units::excerpt(text), Token::Muted)
+        };
+        let mut rows: Vec<_> = waiting.iter().take(QUEUE_ROWS).map(row).collect();
+        let more = Some(waiting.len() - rows.len()).filter(|more| *more > 0).map(|more| format!("{more} more · "));
+        if !rows.is_empty() && self.modals.is_empty() {
+            let hint = self.keys.hint(Main::Dequeue, "takes back");
+            rows.push(Line::of(format!("  {}{hint}", more.unwrap_or_default()), Token::Dim));
+        }
+        rows
+    }
+
+    /// The editor, and below it the completions or the footer.
+    fn composer(&self, height: usize) -> Live {
+        let padded = height >= ROOMY && self.state.preferences.editor_padding != Some(0);
+        let padding = padded.then(|| Line::default().filled(Token::UserMessageBg));
+        let mut live = Live { rows: padding.iter().cloned().collect(), caret: None };
+        live.append(self.draft_rows((height / 2).max(1)));
+        live.rows.extend(padding);
+        let candidates: Vec<_> = self.completion.rows.iter().collect();
+        if !candidates.is_empty() {
+            let wanted = self.state.preferences.autocomplete_rows.unwrap_or(COMPLETION_ROWS);
+            let limit = usize::from(wanted).min(height.saturating_sub(live.rows.len() + 1)).max(1);
+            live.rows.extend(list_rows(&candidates, Some(self.completion.selected), false, self.width(), limit));
+            let position = format!("  {}/{}", self.completion.selected + 1, candidates.len());
+            let hint = format!("{position} · {}", self.keys.hint(List::Cancel, "closes"));
+            live.rows.extend((candidates.len() > limit).then(|| Line::of(hint, Token::Dim)));
+        } else if let Some(flash) = &self.flash {
+            live.rows.extend(Line::of(flash, Token::Accent).hang(&Line::margin(), self.width()));
+        } else if self.attached {
+            live.rows.push(self.footer());
+        }
+        live
+    }
+
+    fn draft_rows(&self, height: usize) -> Live {
+        let is_shell = self.editor.around_caret().0.starts_with('!');
+        let prompt = Line::of("› ", if is_shell { Token::BashMode } else { Token::Accent }.bold());
+        let mut live = self.editor.draw(prompt.clone(), self.width(), height);
+        if self.editor.is_empty() {
+            let hint = match self.status {
+                Some(_) => {
+                    format!("{} · {}", self.keys.hint(Main::Submit, "steers"), self.keys.hint(Main::FollowUp, "queues"))
+                }
+                None => "Ask anything".to_owned(),
+            };
+            live.rows = vec![prompt.with(hint, Style::from(Token::Dim))];
+        }
+        live.filled(Token::UserMessageBg)
+    }
+}

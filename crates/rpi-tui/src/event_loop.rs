@@ -1,0 +1,106 @@
+//! The loop between the terminal, the session and the [`App`].
+
+use std::io;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use rpi_protocol::Events;
+
+use crate::app::{App, Effect};
+use crate::panics::Panics;
+use crate::terminal::{ANSWER_WAIT, Input, Terminal};
+use crate::{ExitReason, external_editor};
+
+/// After a frame that the session caused, its events wait this long. They merge meanwhile, so a fast stream costs a
+/// wake-up per frame and not per delta. Keys never wait.
+const FRAME: Duration = Duration::from_millis(30);
+
+pub struct EventLoop<'a> {
+    pub terminal: &'a mut Terminal,
+    pub app: &'a mut App,
+    pub events: Events,
+    pub panics: &'a Panics,
+}
+
+impl EventLoop<'_> {
+    pub fn run(mut self) -> io::Result<ExitReason> {
+        let waker = self.terminal.waker();
+        // Finished lines cannot be coloured anew, so the first of them wait to hear what the background is.
+        let (mut resting_until, mut answered) = (Some(Instant::now() + ANSWER_WAIT), false);
+        loop {
+            let started = Instant::now();
+            resting_until = resting_until.filter(|until| *until > started);
+            let mut busy = false;
+            if resting_until.is_none() {
+                let Some(taken) = self.take_events(&waker) else { return Ok(ExitReason::SessionEnded) };
+                (busy, answered) = (taken > 0, true);
+            }
+            self.panics.take().for_each(|message| self.app.warn(format!("A bug in rpi: {message}")));
+            self.app.settle();
+            if self.carry_out_effects()? {
+                return Ok(ExitReason::Quit);
+            }
+            self.terminal.write(&self.app.draw())?;
+            if busy {
+                // However slow a frame is, drawing takes only a part of the time.
+                resting_until = Some(started + FRAME.max(3 * started.elapsed()));
+            }
+
+            for input in self.terminal.read(resting_until.or(self.app.deadline()))? {
+                answered |= input == Input::Answered;
+                resting_until = resting_until.filter(|_| !answered);
+                match input {
+                    Input::Key(key) => self.app.key(key),
+                    Input::Paste(text) => self.app.paste(&text),
+                    Input::Focus(focused) => self.app.set_focus(focused),
+                    Input::Background { light } => self.app.set_background(light),
+                    Input::Answered => {}
+                    Input::Resized => self.app.resize(self.terminal.size()),
+                    Input::Suspend => self.app.effects.push(Effect::Suspend),
+                    Input::Signal(signal) => return Ok(ExitReason::Signal(signal)),
+                }
+            }
+        }
+    }
+
+    /// Returns how many events there were, or `None` once they have ended. A flood is taken a frame's worth at a time.
+    fn take_events(&mut self, waker: &Waker) -> Option<usize> {
+        let (until, mut taken) = (Instant::now() + FRAME, 0);
+        while let Poll::Ready(event) = self.events.poll_next(&mut Context::from_waker(waker)) {
+            self.app.event(event?);
+            taken += 1;
+            if Instant::now() > until {
+                break;
+            }
+        }
+        Some(taken)
+    }
+
+    /// Returns whether to quit.
+    fn carry_out_effects(&mut self) -> io::Result<bool> {
+        for effect in std::mem::take(&mut self.app.effects) {
+            match effect {
+                Effect::Write(sequence) => self.terminal.write(&sequence)?,
+                Effect::Suspend => self.step_aside(|terminal, _| terminal.suspend())?,
+                Effect::ExternalEditor => self.step_aside(|terminal, app| {
+                    match terminal.lend(|| external_editor::edit(app.options.editor.as_deref(), &app.editor.draft()))? {
+                        Ok(draft) => app.editor.set(draft),
+                        Err(error) => app.warn(format!("The draft is unchanged: {error}. VISUAL names the editor.")),
+                    }
+                    Ok(())
+                })?,
+                Effect::Quit => return Ok(true),
+            }
+        }
+        Ok(false)
+    }
+
+    /// Clears the way for another program, and draws afresh wherever it leaves the cursor.
+    fn step_aside(&mut self, work: impl FnOnce(&mut Terminal, &mut App) -> io::Result<()>) -> io::Result<()> {
+        self.app.save_draft();
+        self.terminal.write(&self.app.withdraw())?;
+        work(self.terminal, self.app)?;
+        self.app.resize(self.terminal.size());
+        Ok(())
+    }
+}

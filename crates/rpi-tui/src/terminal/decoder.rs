@@ -1,0 +1,131 @@
+//! Decodes terminal input that may be cut anywhere, and decides how long to wait for the rest.
+
+use std::time::{Duration, Instant};
+
+use termina::{Event, Parser};
+
+const ESCAPE: u8 = 0x1b;
+const PASTE_START: &[u8] = b"\x1b[200~";
+const PASTE_END: &[u8] = b"\x1b[201~";
+
+#[derive(Default)]
+pub struct Decoder {
+    parser: Parser,
+    /// The sequence or paste under way.
+    pending: Vec<u8>,
+    deadline: Option<Instant>,
+}
+
+impl Decoder {
+    pub fn feed(&mut self, bytes: &[u8], events: &mut Vec<Event>) {
+        for &byte in bytes {
+            if self.pending.starts_with(PASTE_START) {
+                self.pending.push(byte);
+                if let Some(paste) = self.pending.strip_suffix(PASTE_END) {
+                    self.pending.truncate(paste.len());
+                    self.give_up(events);
+                }
+            } else {
+                self.step(byte, events);
+            }
+        }
+        let patience = match self.pending[..] {
+            [ESCAPE] => Some(Duration::from_millis(30)),
+            [ESCAPE, ..] => Some(Duration::from_secs(2)),
+            _ => None,
+        };
+        self.deadline = patience.map(|patience| Instant::now() + patience);
+    }
+
+    /// When to call [`Self::give_up`], if no more bytes come.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+
+    /// Ends what is under way: a lone escape is the Esc key, a paste is complete, and anything else is dropped.
+    pub fn give_up(&mut self, events: &mut Vec<Event>) {
+        match self.pending.strip_prefix(PASTE_START) {
+            Some(paste) => events.push(Event::Paste(String::from_utf8_lossy(paste).into_owned())),
+            None => self.parser.parse(&[], false),
+        }
+        events.extend(self.parser.pop());
+        *self = Self::default();
+    }
+
+    fn step(&mut self, byte: u8, events: &mut Vec<Event>) {
+        // Alt+] and Alt+Shift+P look like the start of a terminal's answer, which would swallow what is typed next.
+        let ended = match self.pending[..] {
+            [ESCAPE, b']'] => !byte.is_ascii_digit(),
+            [ESCAPE, b']', ..] => false,
+            [ESCAPE, b'P'] | [ESCAPE, b'[', _, .., b'@'..=b'~'] => true,
+            _ => byte == ESCAPE,
+        };
+        if ended {
+            self.give_up(events);
+        }
+        self.pending.push(byte);
+        self.parser.parse(&[byte], true);
+        if let Some(sequence) = as_kitty_key(&self.pending) {
+            self.parser.parse(sequence.as_bytes(), true);
+        }
+        if let Some(event) = self.parser.pop() {
+            events.push(event);
+            self.pending.clear();
+        }
+    }
+}
+
+/// Respells xterm's `CSI 27 ; modifiers ; key ~` in the form that the parser knows.
+fn as_kitty_key(sequence: &[u8]) -> Option<String> {
+    let numbers = sequence.strip_prefix(b"\x1b[27;")?.strip_suffix(b"~")?;
+    let (modifiers, key) = str::from_utf8(numbers).ok()?.split_once(';')?;
+    Some(format!("\x1b[{key};{modifiers}u"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::terminal::input::{Input, inputs};
+
+    fn decode<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<Input> {
+        let (mut decoder, mut events) = (Decoder::default(), Vec::new());
+        pieces.into_iter().for_each(|piece| decoder.feed(piece, &mut events));
+        decoder.give_up(&mut events);
+        inputs(events)
+    }
+
+    fn key(name: &str) -> Input {
+        Input::Key(name.parse().unwrap())
+    }
+
+    #[test]
+    fn input_cut_anywhere_decodes_the_same() {
+        let bytes =
+            "é\x1b[1;5D\x1b]11;rgb:ffff/ffff/ffff\x1b\\\x1b[?62;22c\x1b[200~a\x1b[A\r\x1b[201~\x1b[27;2;13~\x1b\x1b";
+        let expected = [
+            key("é"),
+            key("ctrl+left"),
+            Input::Background { light: true },
+            Input::Answered,
+            Input::Paste("a\x1b[A\r".to_owned()),
+            key("shift+enter"),
+            key("esc"),
+            key("esc"),
+        ];
+        for size in 1..=bytes.len() {
+            assert_eq!(decode(bytes.as_bytes().chunks(size)), expected, "in pieces of {size}");
+        }
+    }
+
+    #[test]
+    fn unknown_and_unfinished_sequences_swallow_no_text() {
+        assert_eq!(decode([&b"\x1b[?1;2Sa\x1b]b\x1bPc"[..]]), ["a", "b", "c"].map(key));
+        assert_eq!(decode([&b"\x1b[200~never ended"[..]]), [Input::Paste("never ended".to_owned())]);
+    }
+
+    #[test]
+    fn a_burst_with_a_line_break_inside_is_a_paste() {
+        assert_eq!(decode([&b"a\tb\rc\r"[..]]), [Input::Paste("a\tb\rc\r".to_owned())]);
+        assert_eq!(decode([&b"hi\r"[..]]), ["h", "i", "enter"].map(key));
+    }
+}

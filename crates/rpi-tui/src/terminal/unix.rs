@@ -1,0 +1,131 @@
+//! A Unix terminal on standard input and output.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Wake, Waker};
+use std::time::Instant;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{self, Signal};
+use rustix::termios::{self, OptionalActions, Termios};
+use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGWINCH};
+use signal_hook::iterator::backend::SignalDelivery;
+use signal_hook::iterator::exfiltrator::SignalOnly;
+use termina::Event;
+
+use super::Input;
+use super::decoder::Decoder;
+use crate::screen::Size;
+
+pub struct Device {
+    input: File,
+    output: File,
+    original: Termios,
+    decoder: Decoder,
+    /// Its pipe also carries the waker's calls.
+    signals: SignalDelivery<UnixStream, SignalOnly>,
+    /// Signals that came while another program had the terminal, and that were meant for this one too.
+    held: Vec<i32>,
+    alarm: Arc<Alarm>,
+    /// While it is set, Ctrl+Z stops this process along with the one that has the terminal.
+    cooked: Arc<AtomicBool>,
+}
+
+struct Alarm(UnixStream);
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        // A full pipe wakes the reader just as well.
+        let _ = (&self.0).write(&[0]);
+    }
+}
+
+impl Device {
+    pub fn open() -> io::Result<Self> {
+        let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+        let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        let original = termios::tcgetattr(&input)?;
+        let (read, write) = UnixStream::pair()?;
+        write.set_nonblocking(true)?;
+        let alarm = Arc::new(Alarm(write.try_clone()?));
+        let wanted = [SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGWINCH];
+        let signals = SignalDelivery::with_pipe(read, write, SignalOnly, wanted)?;
+        let cooked = Arc::new(AtomicBool::new(false));
+        signal_hook::flag::register_conditional_default(SIGTSTP, cooked.clone())?;
+        Ok(Self { input, output, original, decoder: Decoder::default(), signals, held: Vec::new(), alarm, cooked })
+    }
+
+    pub fn enter_raw_mode(&mut self) -> io::Result<()> {
+        if self.cooked.swap(false, Ordering::Relaxed) {
+            self.held.extend(self.signals.pending().filter(|signal| [SIGHUP, SIGTERM].contains(signal)));
+        }
+        let mut raw = self.original.clone();
+        raw.make_raw();
+        // `Now` keeps the keys that were typed ahead.
+        Ok(termios::tcsetattr(&self.input, OptionalActions::Now, &raw)?)
+    }
+
+    pub fn leave_raw_mode(&mut self) -> io::Result<()> {
+        self.cooked.store(true, Ordering::Relaxed);
+        Ok(termios::tcsetattr(&self.input, OptionalActions::Now, &self.original)?)
+    }
+
+    pub fn size(&self) -> Option<Size> {
+        let size = termios::tcgetwinsize(&self.output).ok()?;
+        Some(Size { width: size.ws_col.into(), height: size.ws_row.into() })
+    }
+
+    pub fn waker(&self) -> Waker {
+        self.alarm.clone().into()
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.output.write_all(bytes)
+    }
+
+    pub fn read(&mut self, until: Option<Instant>, events: &mut Vec<Event>, other: &mut Vec<Input>) -> io::Result<()> {
+        if let Some(signal) = self.held.pop() {
+            other.push(Input::Signal(signal));
+            return Ok(());
+        }
+        let until = until.into_iter().chain(self.decoder.deadline()).min();
+        let timeout = until.and_then(|until| until.saturating_duration_since(Instant::now()).try_into().ok());
+        let mut sources =
+            [PollFd::new(&self.input, PollFlags::IN), PollFd::new(self.signals.get_read(), PollFlags::IN)];
+        rustix::io::retry_on_intr(|| poll(&mut sources, timeout.as_ref()))?;
+        let [typed, signalled] = sources.map(|source| !source.revents().is_empty());
+        if signalled {
+            for signal in self.signals.pending() {
+                other.push(match signal {
+                    SIGWINCH => Input::Resized,
+                    SIGTSTP => Input::Suspend,
+                    // After a stop that could not be caught, the shell has set its own line mode.
+                    SIGCONT => self.enter_raw_mode().map(|()| Input::Resized)?,
+                    _ => Input::Signal(signal),
+                });
+            }
+        }
+        if typed {
+            let mut buffer = [0; 4096];
+            match self.input.read(&mut buffer)? {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                length => self.decoder.feed(&buffer[..length], events),
+            }
+        } else if self.decoder.deadline().is_some_and(|deadline| deadline <= Instant::now()) {
+            self.decoder.give_up(events);
+        }
+        Ok(())
+    }
+
+    /// Stops the whole job, unless it leads the terminal's session, where no shell could continue it.
+    pub fn stop() {
+        if process::getsid(None).is_ok_and(|leader| leader != process::getpgrp()) {
+            // If this is refused, the interface simply comes back.
+            let _ = process::kill_current_process_group(Signal::STOP);
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Theme files.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::{Color, TOKENS, preset};
+
+/// Tokens that theme files may set, for which this interface has no place.
+const UNUSED: &str = "borderAccent borderMuted customMessageBg toolPendingBg scrollbarTrack scrollbarThumb \
+    syntaxOperator syntaxPunctuation thinkingOff thinkingMinimal thinkingLow thinkingMedium thinkingHigh thinkingXhigh \
+    thinkingMax";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    name: String,
+    colors: BTreeMap<String, Value>,
+    #[serde(default)]
+    vars: BTreeMap<String, Value>,
+    appearance: Option<Appearance>,
+    #[serde(rename = "export")]
+    _export: Option<IgnoredAny>,
+    #[serde(rename = "$schema")]
+    _schema: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Appearance {
+    Dark,
+    Light,
+}
+
+/// The file's colours, over those of the preset for its appearance, or else for the terminal's background.
+pub fn colors(json: &Value, light: bool) -> Result<Vec<Color>, String> {
+    let file = File::deserialize(json).map_err(|error| error.to_string())?;
+    if file.name.contains('/') {
+        return Err("its `name` has a slash".to_owned());
+    }
+    let mut colors = preset(file.appearance.as_ref().map_or(light, |appearance| *appearance == Appearance::Light));
+    for (token, value) in &file.colors {
+        let color = file.resolve(value).ok_or_else(|| format!("{value}, given for `{token}`, is not a colour"))?;
+        match TOKENS.iter().position(|(name, ..)| name == token) {
+            Some(index) => colors[index] = color,
+            None if UNUSED.split(' ').any(|name| name == token) => {}
+            None => return Err(format!("`{token}` is not a colour token")),
+        }
+    }
+    Ok(colors)
+}
+
+impl File {
+    fn resolve(&self, value: &Value) -> Option<Color> {
+        // A chain of variables that is longer than their list is a circle.
+        let chain = std::iter::successors(Some(value), |value| self.vars.get(value.as_str()?));
+        match chain.take(self.vars.len() + 1).last()? {
+            Value::String(text) => Color::parse(text),
+            other => other.as_u64()?.try_into().ok().map(Color::Indexed),
+        }
+    }
+}
