@@ -5,6 +5,8 @@ mod composing;
 mod conversation;
 mod drawing;
 mod manual;
+#[cfg(unix)]
+mod panic;
 mod questions;
 mod reading;
 
@@ -205,32 +207,25 @@ impl Rig {
     }
 
     /// The scrollback and the window.
-    fn all(&mut self) -> String {
-        let screen = self.terminal.screen_mut();
-        screen.set_scrollback(usize::MAX);
-        let mut rows = Vec::new();
-        for back in (0..=screen.scrollback()).rev() {
-            screen.set_scrollback(back);
-            rows.extend(screen.rows(0, u16::MAX).take(if back == 0 { usize::MAX } else { 1 }));
-        }
-        rows.iter().map(|row| row.trim_end()).collect::<Vec<_>>().join("\n").trim_matches('\n').to_owned()
+    fn all(&self) -> String {
+        testkit::terminal::text_of(self.terminal.screen())
     }
 
     #[track_caller]
-    fn sees(&mut self, text: &str) {
+    fn sees(&self, text: &str) {
         let all = self.all();
         assert!(all.contains(text), "{text:?} is not in:\n{all}");
     }
 
     #[track_caller]
-    fn sees_all(&mut self, texts: &[&str]) {
+    fn sees_all(&self, texts: &[&str]) {
         for text in texts {
             self.sees(text);
         }
     }
 
     #[track_caller]
-    fn lacks(&mut self, text: &str) {
+    fn lacks(&self, text: &str) {
         let all = self.all();
         assert!(!all.contains(text), "{text:?} is in:\n{all}");
     }
