@@ -14,8 +14,10 @@ impl App {
     pub fn key(&mut self, key: Key) {
         let (primed, action) = (self.primed.take(), self.keys.action::<Main>(key));
         self.flash = None;
-        if action == Some(Main::Suspend) {
-            return self.effects.push(Effect::Suspend);
+        match action {
+            Some(Main::Suspend) => return self.effects.push(Effect::Suspend),
+            Some(Main::Transcript) => return self.toggle_transcript(),
+            _ => {}
         }
         if self.reader_key(key) || self.modal_key(key) || self.completion_key(key) {
             return;
@@ -72,8 +74,8 @@ impl App {
             Main::Background if self.feed.calls().iter().any(Call::can_go_to_background) => {
                 self.send(Command::Background);
             }
-            Main::Exit | Main::Background | Main::Suspend => return false,
-            Main::Transcript => self.open_transcript(),
+            Main::Exit | Main::Background | Main::Suspend | Main::Transcript => return false,
+
             Main::Search => self.search_transcript(),
             Main::Complete => {
                 self.complete_path();
@@ -99,7 +101,7 @@ impl App {
     fn edit(&mut self, key: Key) {
         let revision = self.editor.revision();
         match (self.keys.action::<Edit>(key), key.char()) {
-            (Some(edit), _) if self.editor.apply(edit, self.screen.size().width) => {}
+            (Some(edit), _) if self.editor.apply(edit, self.editor_room()) => {}
             (Some(edit), _) => return self.recall(edit == Edit::Up),
             (None, Some(char)) => self.editor.type_char(char),
             (None, None) => return,
@@ -112,7 +114,7 @@ impl App {
         let recalled = if older { self.history.older(self.editor.draft()) } else { self.history.newer() };
         if let Some(draft) = recalled {
             self.editor.set(draft);
-            if older && self.editor.apply(Edit::Up, self.screen.size().width) {
+            if older && self.editor.apply(Edit::Up, self.editor_room()) {
                 self.editor.apply(Edit::Start, 0);
             }
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rpi_protocol::{Command, Entry, Reply};
 
 use super::App;
-use crate::keys::{Key, Keymap, Main};
+use crate::keys::{Key, Keymap};
 use crate::reader::Reader;
 use crate::screen::{Live, Size};
 use crate::transcript::{Feed, Item, Ledger};
@@ -57,6 +57,12 @@ impl App {
         self.fetch_entries(None, FIRST_PAGE);
     }
 
+    pub(super) fn toggle_transcript(&mut self) {
+        if self.reading.take().is_none() {
+            self.open_transcript();
+        }
+    }
+
     pub(super) fn search_transcript(&mut self) {
         self.open_transcript();
         self.reading.iter_mut().for_each(|reading| reading.reader.start_search());
@@ -89,7 +95,7 @@ impl App {
     pub(super) fn reader_key(&mut self, key: Key) -> bool {
         let Some(Reading { reader, source }) = &mut self.reading else { return false };
         let gives_way = source.is_some() && !self.has_conversation && !reader.is_typing() && key.char().is_some();
-        if gives_way || self.keys.action(key) == Some(Main::Transcript) || !reader.key(key, &self.keys) {
+        if gives_way || !reader.key(key, &self.keys) {
             self.reading = None;
         }
         !gives_way

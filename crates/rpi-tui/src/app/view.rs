@@ -7,7 +7,7 @@ use crate::dialog::list_rows;
 use crate::editor::Draft;
 use crate::keys::{List, Main};
 use crate::screen::{Live, Size};
-use crate::text::{Line, Style, units};
+use crate::text::{Line, units};
 use crate::theme::Token;
 
 /// A lower window does without padding.
@@ -92,8 +92,7 @@ impl App {
 
     /// The editor, and below it the completions or the footer.
     fn composer(&self, height: usize) -> Live {
-        let padded = height >= ROOMY && self.state.preferences.editor_padding != Some(0);
-        let padding = padded.then(|| Line::default().filled(Token::UserMessageBg));
+        let padding = (height >= ROOMY).then(|| Line::default().filled(Token::UserMessageBg));
         let mut live = Live { rows: padding.iter().cloned().collect(), caret: None };
         live.append(self.draft_rows((height / 2).max(1)));
         live.rows.extend(padding);
@@ -113,10 +112,20 @@ impl App {
         live
     }
 
+    /// The cells beside the editor's gutter.
+    pub(super) fn editor_room(&self) -> usize {
+        self.width().saturating_sub(1 + self.editor_padding())
+    }
+
+    fn editor_padding(&self) -> usize {
+        self.state.preferences.editor_padding.map_or(1, |cells| cells.min(8).into())
+    }
+
     fn draft_rows(&self, height: usize) -> Live {
         let is_shell = self.editor.around_caret().0.starts_with('!');
-        let prompt = Line::of("› ", if is_shell { Token::BashMode } else { Token::Accent }.bold());
-        let mut live = self.editor.draw(prompt.clone(), self.width(), height);
+        let sign = format!("›{}", " ".repeat(self.editor_padding()));
+        let prompt = Line::of(sign, if is_shell { Token::BashMode } else { Token::Accent }.bold());
+        let mut live = self.editor.draw(prompt.clone(), self.editor_room(), height);
         if self.editor.is_empty() {
             let hint = match self.status {
                 Some(_) => {
@@ -124,7 +133,7 @@ impl App {
                 }
                 None => "Ask anything".to_owned(),
             };
-            live.rows = vec![prompt.with(hint, Style::from(Token::Dim))];
+            live.rows = vec![prompt.with(hint, Token::Dim)];
         }
         live.filled(Token::UserMessageBg)
     }

@@ -70,7 +70,7 @@ impl Dialog {
 
     fn draw_field(&self, hint: &str, width: usize) -> Live {
         let prompt = Line::of("› ", Token::Accent.bold());
-        let mut live = self.field.draw(prompt.clone(), width, 1);
+        let mut live = self.field.draw(prompt.clone(), width.saturating_sub(prompt.width()), 1);
         if self.field.is_empty() {
             live.rows = vec![prompt.with(hint, Token::Dim)];
         } else if self.kind == Kind::Secret {

@@ -11,8 +11,8 @@ use crate::text::{self, Line, Style, row_ranges};
 use crate::theme::Token;
 
 impl Editor {
-    /// At most `height` rows around the caret, after a gutter of two cells. The gutter shows `prompt` on the text's
-    /// first row, and arrows where more is out of sight.
+    /// At most `height` rows around the caret, in `width` cells beside a gutter. The gutter shows `prompt` on the
+    /// text's first row, and arrows where more is out of sight.
     pub fn draw(&self, prompt: Line, width: usize, height: usize) -> Live {
         let (rows, current) = self.rows_around_caret(width, height);
         let end = (current + height.div_ceil(2)).max(height).min(rows.len());
@@ -20,8 +20,8 @@ impl Editor {
         let draw = |index: usize| {
             let gutter = match &rows[index] {
                 row if row.start == 0 => prompt.clone(),
-                _ if index == start => Line::of("↑ ", Token::Dim),
-                row if index + 1 == end && row.end < self.text.len() => Line::of("↓ ", Token::Dim),
+                _ if index == start => Line::of("↑", Token::Dim).pad(prompt.width()),
+                row if index + 1 == end && row.end < self.text.len() => Line::of("↓", Token::Dim).pad(prompt.width()),
                 _ => prompt.blank(),
             };
             self.styled(gutter, &self.text[rows[index].clone()])
@@ -51,8 +51,8 @@ impl Editor {
         let above = |line: &Range<usize>| Some(self.line_at(line.start.checked_sub(1)?));
         let below = |line: &Range<usize>| (line.end < self.text.len()).then(|| self.line_at(line.end + 1));
         let first = successors(Some(self.line_at(self.caret)), above).take(reach + 1).last();
-        // Beside the gutter, cells are kept for a hanging space and for the caret after it.
-        let limit = width.saturating_sub(4).max(1);
+        // Cells are kept for a hanging space and for the caret after it.
+        let limit = width.saturating_sub(2).max(1);
         let mut rows = Vec::new();
         for line in successors(first, below).take(2 * reach + 1) {
             let ranges = row_ranges(&self.text[line.clone()], limit, |grapheme| self.cells(grapheme));

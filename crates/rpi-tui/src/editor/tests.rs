@@ -8,7 +8,7 @@ fn press(editor: &mut Editor, keys: &str) {
     let (keymap, _) = Keymap::new(&BTreeMap::new());
     for key in keys.split(' ').map(|key| key.parse::<Key>().unwrap()) {
         match keymap.action(key) {
-            Some(edit) => drop(editor.apply(edit, 14)),
+            Some(edit) => drop(editor.apply(edit, 12)),
             None => editor.type_char(key.char().unwrap()),
         }
     }

@@ -72,7 +72,15 @@ impl Stream {
         match &self.fence {
             Some(_) if self.source.is_empty() => Vec::new(),
             Some(fence) => vec![fence.clone().code(&self.source)],
-            None => self.clone().flush(width),
+            None => {
+                // Marks alone do not say yet what they start: a bullet's dash would make a heading of the line above.
+                let mut known = self.clone();
+                let open = line_start(&self.source, self.source.len());
+                if self.source[open..].chars().all(|char| "-=*_#`~| ".contains(char)) {
+                    known.source.truncate(open);
+                }
+                known.flush(width)
+            }
         }
     }
 

@@ -108,7 +108,8 @@ impl Search {
 
     /// While the user types, the field and the caret's column.
     pub fn field(&self, width: usize) -> Option<(Line, usize)> {
-        let mut live = self.typing.then(|| self.field.draw(Line::of("/ ", Token::Accent), width, 1))?;
+        let mut live =
+            self.typing.then(|| self.field.draw(Line::of("/ ", Token::Accent), width.saturating_sub(2), 1))?;
         let verdict = if self.outcome() == Some(false) { "  no match" } else { "" };
         Some((live.rows.pop()?.with(verdict, Token::Warning), live.caret?.1))
     }

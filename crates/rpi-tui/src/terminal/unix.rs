@@ -26,6 +26,8 @@ pub struct Device {
     output: File,
     original: Termios,
     decoder: Decoder,
+    /// How many of the bytes still to be read were typed in line mode, which turned each Enter into a line feed.
+    typed_ahead: usize,
     /// Its pipe also carries the waker's calls.
     signals: SignalDelivery<UnixStream, SignalOnly>,
     /// Signals that came while another program had the terminal, and that were meant for this one too.
@@ -56,7 +58,17 @@ impl Device {
         let signals = SignalDelivery::with_pipe(read, write, SignalOnly, wanted)?;
         let cooked = Arc::new(AtomicBool::new(false));
         signal_hook::flag::register_conditional_default(SIGTSTP, cooked.clone())?;
-        Ok(Self { input, output, original, decoder: Decoder::default(), signals, held: Vec::new(), alarm, cooked })
+        Ok(Self {
+            input,
+            output,
+            original,
+            decoder: Decoder::default(),
+            typed_ahead: 0,
+            signals,
+            held: Vec::new(),
+            alarm,
+            cooked,
+        })
     }
 
     pub fn enter_raw_mode(&mut self) -> io::Result<()> {
@@ -66,7 +78,9 @@ impl Device {
         let mut raw = self.original.clone();
         raw.make_raw();
         // `Now` keeps the keys that were typed ahead.
-        Ok(termios::tcsetattr(&self.input, OptionalActions::Now, &raw)?)
+        termios::tcsetattr(&self.input, OptionalActions::Now, &raw)?;
+        self.typed_ahead = rustix::io::ioctl_fionread(&self.input)? as usize;
+        Ok(())
     }
 
     pub fn leave_raw_mode(&mut self) -> io::Result<()> {
@@ -111,10 +125,13 @@ impl Device {
         }
         if typed {
             let mut buffer = [0; 4096];
-            match self.input.read(&mut buffer)? {
-                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-                length => self.decoder.feed(&buffer[..length], events),
+            let length = self.input.read(&mut buffer)?;
+            if length == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
             }
+            let early = buffer.iter_mut().take(std::mem::take(&mut self.typed_ahead));
+            early.filter(|byte| **byte == b'\n').for_each(|byte| *byte = b'\r');
+            self.decoder.feed(&buffer[..length], events);
         } else if self.decoder.deadline().is_some_and(|deadline| deadline <= Instant::now()) {
             self.decoder.give_up(events);
         }

@@ -5,7 +5,7 @@ use crate::app::Effect;
 
 #[track_caller]
 fn check_tool(name: &str, arguments: Value, output: ToolOutput, expected: &str) {
-    let mut rig = Rig::new(60, 30);
+    let mut rig = Rig::new(60, 16);
     rig.tool(name, arguments, output);
     assert_eq!(rig.all(), format!("{expected}\n\n› Ask anything\n  /p · m"));
 }
@@ -14,7 +14,7 @@ fn check_tool(name: &str, arguments: Value, output: ToolOutput, expected: &str) 
 fn reads_and_searches_take_one_line() {
     check_tool("read", json!({ "path": "/p/a.rs" }), ToolOutput::text("a\nb\n"), "✓ read a.rs · 2 lines · 5ms");
     let search = json!({ "pattern": "fn", "path": "src" });
-    check_tool("grep", search, ToolOutput::text("a:1: fn"), "✓ grep fn in src · 1 line · 5ms");
+    check_tool("grep", search, ToolOutput::text("No matches."), "✓ grep fn in src · No matches. · 5ms");
     check_tool("read", json!({ "path": "x" }), ToolOutput::error("No such file"), "✗ read x · 5ms\n  │ No such file");
 }
 
@@ -30,7 +30,7 @@ fn changes_show_numbered_diffs() {
 #[test]
 fn commands_show_their_tail_their_status_and_what_is_hidden() {
     let lines: String = (1..=19).map(|line| format!("{line}\n")).collect();
-    let output = ToolOutput::error(format!("{lines}0%\r\x1b[1m100%\x1b[0m\n\n[Exit code 3]"));
+    let output = ToolOutput::error(format!("{lines}0%\r\x1b[1m100%\x1b[0m\n\nCommand exited with code 3"));
     let expected =
         "✗ bash make · exit 3 · 5ms\n  │ … 14 earlier lines (ctrl+o)\n  │ 15\n  │ 16\n  │ 17\n  │ 18\n  │ 19\n  │ 100%";
     check_tool("bash", json!({ "command": "make" }), output.with_details(json!({ "exit_code": 3 })), expected);
@@ -99,7 +99,7 @@ fn a_long_session_resumes_with_its_recent_part() {
 
 #[test]
 fn an_interrupt_returns_the_queue_and_marks_the_partial_answer() {
-    let mut rig = Rig::new(60, 20);
+    let mut rig = Rig::new(60, 16);
     rig.start_run("go");
     rig.stream("Half an ans");
     let queued = |text: &str, delivery| Queued { id: text.into(), delivery, message: Arc::new(Message::user(text)) };

@@ -76,11 +76,11 @@ fn streaming_appends_to_the_open_row_and_leaves_the_editor_alone() {
 
 #[test]
 fn resizing_neither_doubles_nor_erases_history() {
-    let mut rig = Rig::new(40, 30);
+    let mut rig = Rig::new(40, 16);
     rig.exchange("go", "one\n\ntwo");
     rig.write("a draft that has to wrap at times");
     for width in [20, 60, 12, 40] {
-        rig.resize(width, 30);
+        rig.resize(width, 16);
     }
     assert_eq!(rig.all(), "› go\n\none\n\ntwo\n\n› a draft that has to wrap at times\n  /p · m");
 }

@@ -40,7 +40,7 @@ fn state() -> State {
         thinking_levels: vec![ThinkingLevel::Off],
         ..ModelInfo::default()
     };
-    let preferences = Preferences { quiet_startup: true, editor_padding: Some(0), ..Preferences::default() };
+    let preferences = Preferences { quiet_startup: true, ..Preferences::default() };
     State { session_id: "s".into(), cwd: "/p".into(), model: Some(model), preferences, ..State::default() }
 }
 

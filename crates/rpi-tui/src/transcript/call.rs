@@ -184,16 +184,28 @@ impl Call {
 
     /// A few words on a successful result whose text is not shown.
     fn yield_of(&self, output: &ToolOutput, details: &ToolDetails) -> Option<String> {
-        let lines = |text: &str| units::count(text.lines().count(), "line");
         match self.kind() {
             Kind::Read if output.content.iter().any(|block| matches!(block, Block::Image(_))) => {
                 Some("image".to_owned())
             }
             Kind::Read | Kind::Search => Some(match details.truncation.as_ref().filter(|cut| cut.total_lines > 0) {
                 Some(cut) => format!("{} of {}", cut.output_lines, units::count(cut.total_lines, "line")),
-                None => lines(without_notice(&text_of(&output.content))),
+                None => {
+                    let text = text_of(&output.content);
+                    let mut found: Vec<_> = text.lines().collect();
+                    if self.call.arguments["limit"].is_number() {
+                        remove_notice(&mut found, "[");
+                    }
+                    match found[..] {
+                        // Such as `No matches.`, which a count of one would misreport.
+                        [only] if self.kind() == Kind::Search && only.len() <= 30 => only.to_owned(),
+                        _ => units::count(found.len(), "line"),
+                    }
+                }
             }),
-            Kind::Change if details.diff.is_none() => self.argument("content").map(lines),
+            Kind::Change if details.diff.is_none() => {
+                self.argument("content").map(|text| units::count(text.lines().count(), "line"))
+            }
             Kind::Change | Kind::Command | Kind::Tasks | Kind::Other => None,
         }
     }
@@ -220,13 +232,19 @@ impl Call {
         };
         let text = output.content.iter().filter_map(piece).collect::<Vec<_>>().join("\n");
         let is_command = self.kind() == Kind::Command;
-        // The header says what a command's closing notice says.
-        let said = is_command && look.is_folded() && (details.exit_code.is_some() || details.truncation.is_some());
-        let text = if said && !self.is_the_users() { without_notice(&text) } else { &text };
-        let lines: Vec<_> = text.trim_end().lines().collect();
+        let mut lines: Vec<_> = text.trim_end().lines().collect();
+        // These notices are for the model. The header and the count of hidden lines say the same.
+        if is_command && look.is_folded() && !self.is_the_users() {
+            if details.exit_code.is_some() || details.interrupted || details.job.is_some() {
+                remove_notice(&mut lines, "Command ");
+            }
+            if details.truncation.is_some() {
+                remove_notice(&mut lines, "[");
+            }
+        }
         let limit = look.limit(if self.is_the_users() { 5 * OUTPUT_LINES } else { OUTPUT_LINES });
         // A row that counts one hidden line saves nothing.
-        let shown = if lines.len() - 1.min(lines.len()) <= limit { lines.len() } else { limit };
+        let shown = if lines.len().saturating_sub(1) <= limit { lines.len() } else { limit };
         let gutter = Line::of("  │ ", Token::Border);
         let room = look.width.saturating_sub(gutter.width());
         let color = if output.is_error && !is_command { Token::Error } else { Token::ToolOutput };
@@ -245,11 +263,13 @@ impl Call {
     }
 }
 
-/// A result without the notice that built-in tools add after a blank line.
-fn without_notice(text: &str) -> &str {
-    let (rest, last) = text.trim_end().rsplit_once("\n\n").unwrap_or(("", text.trim_end()));
-    let is_notice = last.starts_with('[') && last.ends_with(']') || last.starts_with("Command exited");
-    if is_notice && !last.contains('\n') { without_notice(rest) } else { text }
+/// Removes one of the notices with which built-in tools end a result, each a paragraph of one line.
+fn remove_notice(lines: &mut Vec<&str>, start: &str) {
+    let is_notice =
+        |at: &usize| lines[*at].starts_with(start) && lines[..*at].last().is_none_or(|above| above.is_empty());
+    if let Some(at) = (0..lines.len()).rev().take(5).find(is_notice) {
+        lines.drain(at.saturating_sub(1)..=at);
+    }
 }
 
 /// The arguments of a tool that is not known, as `name: value` pairs.
