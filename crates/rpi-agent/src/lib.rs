@@ -19,7 +19,7 @@ pub use futures_util::future::BoxFuture;
 pub use rpi_ai::{MASK, Secrets};
 pub use run::run;
 pub use tokio_util::sync::CancellationToken;
-pub use tool::{Call, Signal, Tool, ToolError, ToolResult, Unanswered, parse_arguments};
+pub use tool::{Call, Signal, Tool, ToolError, ToolResult, Unanswered, blocking, parse_arguments};
 pub use {rpi_ai as ai, rpi_protocol as protocol};
 
 /// A new id for a session, run or entry. Ids sort by time.

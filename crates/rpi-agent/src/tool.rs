@@ -80,3 +80,13 @@ impl Call {
         answered.await.map_err(|_| Unanswered::NobodyToAsk)?.ok_or(Unanswered::Dismissed)
     }
 }
+
+/// Runs `work` on a thread where it may block. A panic carries on in the caller.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop the caller.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}

@@ -15,7 +15,8 @@ use crate::{Api, Model};
 /// The role of a custom message that stands for compacted history. Its data is `{summary}`.
 pub const SUMMARY_ROLE: &str = "compactionSummary";
 
-const NO_RESULT: &str = "This call was interrupted and its outcome is unknown. Check before you repeat it.";
+/// The result of a call that never got one.
+pub const NO_RESULT: &str = "This call was interrupted and its outcome is unknown. Check before you repeat it.";
 const INTERRUPTED: &str = "[The answer above was interrupted before it finished.]";
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 

@@ -25,7 +25,7 @@ pub use catalogue::{Catalogue, ModelSpec, ProviderSpec};
 pub use compat::Compat;
 pub use draft::Draft;
 pub use error::{Fault, ProviderError, Refused};
-pub use history::{SUMMARY_ROLE, visible_text};
+pub use history::{NO_RESULT, SUMMARY_ROLE, visible_text};
 pub use http::{Credential, HttpProvider};
 pub use model::{Api, Model, Price};
 pub use network::{Network, NetworkConfig};

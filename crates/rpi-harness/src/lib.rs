@@ -1,1 +1,26 @@
-//! The durable session: log and tree, compaction, checkpoints and resources.
+//! Durable sessions: the log and its tree, compaction, checkpoints, and what a project teaches the agent.
+//!
+//! One task owns each [`Session`]. Clients attach through its [`SessionHandle`], send commands and read events.
+//! The program around it supplies models, settings and resources as a [`Host`].
+
+mod compaction;
+mod context;
+mod export;
+pub mod files;
+mod host;
+pub mod log;
+pub mod resources;
+mod session;
+mod store;
+
+pub use compaction::CompactionSettings;
+pub use export::{export, export_name};
+pub use host::{Connection, Host, HostReply, Settings};
+pub use session::{Options, Session, SessionHandle};
+pub use store::Store;
+
+/// The start of `text` as one line, for lists.
+fn start_of(text: &str) -> String {
+    let words = text.split_whitespace().flat_map(|word| [" ", word]).skip(1);
+    words.flat_map(str::chars).take(200).collect()
+}

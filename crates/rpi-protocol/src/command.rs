@@ -121,6 +121,8 @@ pub enum Command {
         id: u32,
     },
 
+    /// What `text` stands for, if it starts with `/template` or `/skill:name`; else itself: `Text`.
+    Expand { text: String },
     /// `Snapshot`.
     GetSnapshot,
     /// The last `limit` entries of the branch that come before `before`, or before its end: `Entries`.

@@ -302,6 +302,13 @@ pub struct ToolCall {
     pub unreadable: Option<String>,
 }
 
+impl ToolCall {
+    /// What the call acts on, if one of the usual arguments says so.
+    pub fn target(&self) -> Option<&str> {
+        ["command", "pattern", "query", "path"].into_iter().find_map(|key| self.arguments[key].as_str())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Image {

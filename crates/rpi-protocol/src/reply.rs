@@ -20,6 +20,7 @@ pub enum Reply {
     Appended {
         id: String,
     },
+    Text(String),
     Path(String),
     Paths(Vec<String>),
     Snapshot(Box<Snapshot>),

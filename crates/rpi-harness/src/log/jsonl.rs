@@ -1,0 +1,193 @@
+//! A log in a private file, which one process at a time may write.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use fs4::{FileExt, TryLockError};
+use rpi_protocol::MAX_FRAME_BYTES;
+use serde::de::IgnoredAny;
+
+use super::{Storage, SyncJob};
+use crate::files::{create_private_folder, private_file};
+
+const BLOCK: usize = 128 << 10;
+
+pub struct JsonlStorage {
+    path: PathBuf,
+    /// `None` until a new session's first write.
+    file: Option<Arc<File>>,
+    /// Held for as long as the file may be written.
+    lock: Option<File>,
+    /// Where the last whole line ends.
+    length: u64,
+    /// The last line is whole but for its line break.
+    unended: bool,
+    /// The file's entry in its folder is not durable yet.
+    is_new: bool,
+}
+
+impl JsonlStorage {
+    /// A file that will be made, with its folders, at the first write.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), file: None, lock: None, length: 0, unended: false, is_new: false }
+    }
+
+    /// Opens a file to continue it. Fails with [`io::ErrorKind::WouldBlock`] if another process has it open.
+    pub fn open(path: impl Into<PathBuf>) -> io::Result<Self> {
+        let mut storage = Self::existing(path.into(), OpenOptions::new().read(true).append(true))?;
+        storage.lock = Some(lock(&storage.path)?);
+        Ok(storage)
+    }
+
+    /// Opens a file only to read it, whoever else has it open.
+    pub fn read_only(path: impl Into<PathBuf>) -> io::Result<Self> {
+        Self::existing(path.into(), OpenOptions::new().read(true))
+    }
+
+    /// Whether some process has the session at `path` open.
+    pub fn is_open(path: &Path) -> bool {
+        let held = |file| matches!(FileExt::try_lock_shared(&file), Err(TryLockError::WouldBlock));
+        File::open(beside(path, "lock")).is_ok_and(held)
+    }
+
+    fn existing(path: PathBuf, options: &OpenOptions) -> io::Result<Self> {
+        // Resolved, so that two names for one file share one lock.
+        let path = path.canonicalize()?;
+        if !path.is_file() {
+            return Err(io::Error::other("it is not a file"));
+        }
+        Ok(Self { file: Some(Arc::new(options.open(&path)?)), ..Self::new(path) })
+    }
+
+    fn create(&mut self) -> io::Result<Arc<File>> {
+        create_private_folder(self.path.parent().unwrap_or(Path::new("")))?;
+        self.lock.take();
+        self.lock = Some(lock(&self.path)?);
+        self.is_new = true;
+        let file = private_file().read(true).append(true).create_new(true).open(&self.path)?;
+        Ok(self.file.insert(Arc::new(file)).clone())
+    }
+
+    /// Reads up to `most` lines from `start`, and notes where the last whole one ends.
+    fn read_lines(&mut self, start: u64, most: usize, visit: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+        let Some(mut file) = self.file.as_deref() else { return Ok(()) };
+        self.length = file.seek(SeekFrom::Start(start))?;
+        let (mut reader, mut line) = (BufReader::with_capacity(BLOCK, file), Vec::new());
+        for _ in 0..most {
+            line.clear();
+            let mut size = reader.by_ref().take(MAX_FRAME_BYTES as u64).read_until(b'\n', &mut line)?;
+            let ended = line.pop_if(|last| *last == b'\n').is_some();
+            if !ended && size == MAX_FRAME_BYTES {
+                size += reader.skip_until(b'\n')?;
+                let mut last = [0];
+                reader.seek_relative(-1)?;
+                reader.read_exact(&mut last)?;
+                if last != *b"\n" {
+                    break;
+                }
+                // What was read of it is no JSON, so it counts as one damaged line.
+            } else if !ended && serde_json::from_slice::<IgnoredAny>(&line).is_err() {
+                break;
+            } else {
+                self.unended = !ended;
+            }
+            self.length += size as u64;
+            visit(&line);
+        }
+        if self.length == 0 && !line.iter().zip(br#"{"kind":"header""#).all(|(byte, wanted)| [0, *wanted].contains(byte)) {
+            // Not a torn header, so some other kind of file, which must not be repaired.
+            visit(&line);
+        }
+        Ok(())
+    }
+}
+
+impl Storage for JsonlStorage {
+    fn read(&mut self, line: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+        self.read_lines(0, usize::MAX, line)
+    }
+
+    fn append(&mut self, lines: &[u8]) -> io::Result<()> {
+        let file = self.file.clone().map_or_else(|| self.create(), Ok)?;
+        let line_break = if self.unended { &b"\n"[..] } else { b"" };
+        if let Err(error) = (&*file).write_all(line_break).and_then(|()| (&*file).write_all(lines)) {
+            // If half a line cannot be taken back, a line break keeps it from spoiling the next.
+            self.unended |= file.set_len(self.length).is_err();
+            return Err(error);
+        }
+        self.length += (line_break.len() + lines.len()) as u64;
+        self.unended = false;
+        Ok(())
+    }
+
+    fn read_from_last(&mut self, mark: &[u8], line: &mut dyn FnMut(&[u8])) -> io::Result<bool> {
+        let Some(mut file) = self.file.as_deref() else { return Ok(false) };
+        let needle = [b"\n", mark].concat();
+        let (mut end, mut block) = (file.metadata()?.len(), Vec::new());
+        while end > 0 {
+            let start = file.seek(SeekFrom::Start(end.saturating_sub(BLOCK as u64)))?;
+            block.clear();
+            file.take((BLOCK + needle.len()) as u64).read_to_end(&mut block)?;
+            if let Some(found) = memchr::memmem::rfind(&block, &needle) {
+                self.read_lines(0, 1, line)?;
+                return self.read_lines(start + found as u64 + 1, usize::MAX, line).map(|()| true);
+            }
+            end = start;
+        }
+        Ok(false)
+    }
+
+    fn repair(&mut self) -> io::Result<Option<String>> {
+        let Some(mut file) = self.file.as_deref() else { return Ok(None) };
+        if file.metadata()?.len() == self.length {
+            return Ok(None);
+        }
+        let aside = beside(&self.path, "torn");
+        file.seek(SeekFrom::Start(self.length))?;
+        io::copy(&mut file, &mut private_file().append(true).create(true).open(&aside)?)?;
+        // Through a handle of its own: on Windows one that appends cannot truncate.
+        OpenOptions::new().write(true).open(&self.path)?.set_len(self.length)?;
+        Ok(Some(format!("{}: its last line was cut short, and is set aside in {}", self.path.display(), aside.display())))
+    }
+
+    fn sync(&mut self) -> Option<SyncJob> {
+        let file = self.file.clone()?;
+        let is_new = std::mem::take(&mut self.is_new);
+        let folder = self.path.parent().filter(|_| is_new && cfg!(unix)).map(Path::to_owned);
+        Some(Box::new(move || {
+            file.sync_data()?;
+            folder.map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+        }))
+    }
+
+    fn keeps_lane_moves(&self) -> bool {
+        true
+    }
+
+    fn location(&self) -> Option<String> {
+        Some(self.path.display().to_string())
+    }
+}
+
+/// Takes the lock that rpi 0.16 takes too.
+fn lock(path: &Path) -> io::Result<File> {
+    let file = private_file().write(true).create(true).truncate(false).open(beside(path, "lock"))?;
+    // A listing holds it for an instant, and so does a dead process's child until it has started its program.
+    for _ in 0..20 {
+        match FileExt::try_lock(&file) {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
+    }
+    Err(io::ErrorKind::WouldBlock.into())
+}
+
+fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(format!(".{suffix}"));
+    name.into()
+}
