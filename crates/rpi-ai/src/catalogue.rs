@@ -82,7 +82,7 @@ impl Catalogue {
         let provider = self.providers.get(provider_id)?;
         Some(match provider.models.iter().find(|spec| spec.id.eq_ignore_ascii_case(id)) {
             Some(spec) => provider.model(provider_id, spec),
-            None => provider.model(provider_id, &ModelSpec { id: id.to_owned(), ..ModelSpec::default() }),
+            None => provider.unlisted(provider_id, id),
         })
     }
 
@@ -99,7 +99,13 @@ impl Catalogue {
 }
 
 impl ProviderSpec {
-    fn model(&self, provider_id: &str, spec: &ModelSpec) -> Model {
+    /// A model that is not in the list. It is taken to read images if all that are listed do.
+    pub fn unlisted(&self, provider_id: &str, id: &str) -> Model {
+        let images = self.models.iter().all(|spec| spec.input.iter().any(|kind| kind == "image"));
+        Model { images, ..self.model(provider_id, &ModelSpec { id: id.to_owned(), ..ModelSpec::default() }) }
+    }
+
+    pub fn model(&self, provider_id: &str, spec: &ModelSpec) -> Model {
         let api = spec.api.or(self.api).unwrap_or_default();
         let vendor = if api == Api::AnthropicMessages { "https://api.anthropic.com" } else { "https://api.openai.com" };
         Model {

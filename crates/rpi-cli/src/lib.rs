@@ -1,1 +1,83 @@
-//! The rpi coding agent.
+//! The `rpi` program: flags, configuration and credentials, and the front ends that drive a session.
+//!
+//! ```no_run
+//! fn main() -> std::process::ExitCode {
+//!     rpi_cli::run(["rpi", "-p", "summarize the README"])
+//! }
+//! ```
+
+mod args;
+mod auth;
+mod config;
+mod console;
+mod events;
+mod failure;
+mod host;
+mod input;
+mod interactive;
+mod launch;
+mod listings;
+mod print;
+mod signals;
+
+use std::ffi::OsString;
+use std::io::{IsTerminal, stdin, stdout};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use self::args::{Args, Subcommand};
+use self::config::Environment;
+use self::failure::Failure;
+
+/// Runs rpi with this command line, whose first item is the program's name. It uses the process's environment and
+/// standard streams, and builds its own runtime, so it must not be called from async code.
+pub fn run(arguments: impl IntoIterator<Item: Into<OsString>>) -> ExitCode {
+    let args = match Args::read(arguments.into_iter().map(Into::into)) {
+        Ok(args) => args,
+        Err(error) => {
+            // With nowhere to print to, the exit code still tells.
+            let _ = error.print();
+            return ExitCode::from(error.exit_code() as u8);
+        }
+    };
+    match dispatch(args) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => failure.report(),
+    }
+}
+
+fn dispatch(mut args: Args) -> Result<(), Failure> {
+    let env = Arc::new(Environment::of_process()?);
+    match args.subcommand.take() {
+        Some(Subcommand::Auth { action }) => auth::run(&env, action),
+        Some(Subcommand::Sessions { all, json, session_dir }) => {
+            args.session.session_dir = session_dir;
+            listings::sessions(env, args, all, json)
+        }
+        Some(Subcommand::Trust { decision }) => listings::trust(&env, decision),
+        None if args.model.list_models.is_some() => listings::models(env, args),
+        None if args.session.export.is_some() => listings::export(env, args),
+        None => on_runtime(converse(env, args)),
+    }
+}
+
+async fn converse(env: Arc<Environment>, args: Args) -> Result<(), Failure> {
+    let on_terminal = stdin().is_terminal() && stdout().is_terminal() || env.is_on("RPI_FORCE_TUI");
+    if on_terminal && !args.print && args.mode == args::Mode::Text {
+        return interactive::run(env, args).await;
+    }
+    if args.session.resume {
+        return Err(Failure::usage("-r needs a terminal. Use -c, or --session with an id from `rpi sessions`"));
+    }
+    print::run(env, args).await
+}
+
+/// One thread runs everything; only what blocks goes elsewhere.
+fn on_runtime<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Failure::new(format!("cannot start: {error}")))?;
+    let result = runtime.block_on(work);
+    // A thread may still be blocked on a stream that nobody reads.
+    runtime.shutdown_background();
+    result
+}

@@ -78,6 +78,8 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub const DEFAULT_TOOLS: [&str; 4] = ["read", "write", "edit", "bash"];
+
     /// The defaults for work in `cwd`: the four main tools in a sandbox, and sessions in memory.
     pub fn new(cwd: &Path) -> Self {
         let workspace = rpi_tools::Config::new(cwd);
@@ -89,7 +91,7 @@ impl Settings {
             compaction: CompactionSettings::default(),
             thinking: ThinkingLevel::default(),
             thinking_budgets: BTreeMap::new(),
-            default_tools: ["read", "write", "edit", "bash"].map(str::to_owned).into(),
+            default_tools: Self::DEFAULT_TOOLS.map(str::to_owned).into(),
             excluded_tools: Vec::new(),
             steer_all: false,
             follow_up_all: false,

@@ -123,6 +123,10 @@ pub enum Command {
 
     /// What `text` stands for, if it starts with `/template` or `/skill:name`; else itself: `Text`.
     Expand { text: String },
+    /// Fails, saying why, if there is no usable model.
+    CheckModel,
+    /// `Text`.
+    GetSystemPrompt,
     /// `Snapshot`.
     GetSnapshot,
     /// The last `limit` entries of the branch that come before `before`, or before its end: `Entries`.

@@ -113,6 +113,8 @@ impl Session {
             Command::Background | Command::StopJob { .. } => return Err(Error::new(ErrorCode::NotFound, "there is no such job")),
 
             Command::Expand { text } => Now(Reply::Text(self.expand(&text)?.unwrap_or(text))),
+            Command::CheckModel => self.model().map(drop).map(done)?,
+            Command::GetSystemPrompt => Now(Reply::Text(self.preamble.system.clone())),
             Command::GetSnapshot => Now(Reply::Snapshot(Box::new(self.snapshot()))),
             Command::GetEntries { before, limit } => Now(Reply::Entries(self.entries(before.as_deref(), limit)?)),
             Command::GetCustomEntries(query) => Now(Reply::Entries(self.custom_entries(&query)?)),

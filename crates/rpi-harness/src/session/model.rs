@@ -47,11 +47,14 @@ impl Session {
             return self.connect(wanted).or_else(|error| self.go_without_model(error));
         }
         let recorded = recorded.model.map(|(provider, id)| format!("{provider}/{id}"));
-        let unavailable = recorded.filter(|id| Some(id) != self.model_id().as_ref() && self.connect(Some(id)).is_err());
+        if recorded.is_some() && recorded != self.model_id() {
+            // A failure shows below, as another model being in use.
+            let _ = self.connect(recorded.as_deref());
+        }
         if self.model.is_err() {
             self.connect(None).or_else(|error| self.go_without_model(error))?;
         }
-        if let Some((old, new)) = unavailable.zip(self.model_id()) {
+        if let Some((old, new)) = recorded.zip(self.model_id()).filter(|(old, new)| old != new) {
             self.warn(format!("This session used {old}, which is not available. It goes on with {new}."));
         }
         Ok(())

@@ -1,0 +1,305 @@
+//! The command line. These declarations are also its help.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum, value_parser};
+use rpi_protocol::{SandboxMode, ThinkingLevel};
+
+/// Flags of several letters after one dash, which clap would read as a cluster.
+const LONG_SHORTS: [(&str, &str); 9] = [
+    ("-xt", "--exclude-tools"),
+    ("-nt", "--no-tools"),
+    ("-nbt", "--no-builtin-tools"),
+    ("-ns", "--no-skills"),
+    ("-np", "--no-prompt-templates"),
+    ("-nc", "--no-context-files"),
+    ("-ne", "--no-extensions"),
+    ("-ed", "--extensions-dir"),
+    ("-na", "--no-approve"),
+];
+
+/// A coding agent for the terminal. Without -p it opens the interactive interface.
+#[derive(Clone, Debug, Parser)]
+#[command(name = "rpi", version, args_conflicts_with_subcommands = true, args_override_self = true)]
+#[command(disable_version_flag = true, disable_help_subcommand = true)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    pub subcommand: Option<Subcommand>,
+    /// Prompts, sent one after another. @FILE attaches a file to the first
+    #[arg(value_name = "PROMPT")]
+    pub messages: Vec<String>,
+    /// Run the prompts, print the last answer and exit
+    #[arg(short, long)]
+    pub print: bool,
+    /// What goes to stdout
+    #[arg(long, value_enum, default_value_t)]
+    pub mode: Mode,
+    /// Whether each delta event repeats the whole message
+    #[arg(long, value_enum, default_value_t, value_name = "SHAPE")]
+    pub rpc_message_updates: Updates,
+    /// Show tool activity on stderr even when that is not a terminal
+    #[arg(long)]
+    pub verbose: bool,
+    /// Make no network request except to the model
+    #[arg(long)]
+    pub offline: bool,
+    /// Print the version
+    #[arg(short, long, short_alias = 'V', action = clap::ArgAction::Version)]
+    version: (),
+    #[command(flatten, next_help_heading = "Model")]
+    pub model: ModelArgs,
+    #[command(flatten, next_help_heading = "Session")]
+    pub session: SessionArgs,
+    #[command(flatten, next_help_heading = "Tools and safety")]
+    pub tools: ToolArgs,
+    #[command(flatten, next_help_heading = "Resources")]
+    pub resources: ResourceArgs,
+    /// A preset, the name of a theme file, or its path
+    #[arg(long, help_heading = "Interface")]
+    pub theme: Option<String>,
+    /// Where the interface starts: in the terminal's scrollback, or in the full-screen transcript
+    #[arg(long, value_enum, default_value_t, help_heading = "Interface", value_name = "MODE")]
+    pub tui_mode: TuiMode,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct ModelArgs {
+    /// An id or a unique part of one, optionally as provider/id and with :level
+    #[arg(long)]
+    pub model: Option<String>,
+    /// Use this provider; without --model, its default model
+    #[arg(long)]
+    pub provider: Option<String>,
+    /// off, minimal, low, medium, high, xhigh or max
+    #[arg(long, value_name = "LEVEL")]
+    pub thinking: Option<ThinkingLevel>,
+    /// The key for the starting model's provider
+    #[arg(long, value_name = "KEY")]
+    pub api_key: Option<String>,
+    /// The address of the starting model's provider
+    #[arg(long, value_name = "URL")]
+    pub base_url: Option<String>,
+    /// The models to cycle through
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    pub models: Option<Vec<String>>,
+    /// List the known models, or those that match TEXT
+    #[arg(long, num_args = 0..=1, default_missing_value = "", value_name = "TEXT")]
+    pub list_models: Option<String>,
+    /// The longest wait for a response to start (600)
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..))]
+    pub timeout: Option<u32>,
+    /// The longest silence within a response (300; 0 for no limit)
+    #[arg(long, value_name = "SECONDS")]
+    pub stream_idle_timeout: Option<u32>,
+    /// Stop a run after this many answers, with exit code 4
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub max_turns: Option<u32>,
+    /// Stop a run once it has cost this much, with exit code 4
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    pub max_cost: Option<f64>,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct SessionArgs {
+    /// Continue this folder's latest session
+    #[arg(short = 'c', long = "continue")]
+    pub latest: bool,
+    /// Pick a session to continue
+    #[arg(short, long)]
+    pub resume: bool,
+    /// Continue the session with this id, or in this file
+    #[arg(long, value_name = "ID|PATH")]
+    pub session: Option<String>,
+    /// Continue the session with this id, or start it
+    #[arg(long, value_name = "ID")]
+    pub session_id: Option<String>,
+    /// Continue a copy of a session
+    #[arg(long, value_name = "ID|PATH")]
+    pub fork: Option<String>,
+    /// Keep sessions in this folder
+    #[arg(long, value_name = "DIR")]
+    pub session_dir: Option<PathBuf>,
+    /// Save nothing
+    #[arg(long)]
+    pub no_session: bool,
+    /// Name the session
+    #[arg(short, long)]
+    pub name: Option<String>,
+    /// Write a session as HTML. A second argument names the output, and may end in .md or .jsonl
+    #[arg(long, value_name = "ID|PATH")]
+    pub export: Option<String>,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct ToolArgs {
+    /// Offer only these tools, of read, write, edit, bash, grep, find, ls, docs, powershell and any added ones
+    #[arg(short, long, value_delimiter = ',', value_name = "A,B")]
+    pub tools: Option<Vec<String>>,
+    /// Never offer these tools (-xt)
+    #[arg(long, value_delimiter = ',', value_name = "A,B")]
+    pub exclude_tools: Vec<String>,
+    /// Offer no tools (-nt)
+    #[arg(long)]
+    pub no_tools: bool,
+    /// Offer only added tools (-nbt)
+    #[arg(long)]
+    pub no_builtin_tools: bool,
+    /// Where tools may write: workspace (the default), read-only or off
+    #[arg(long, value_name = "MODE", value_parser = sandbox_mode)]
+    pub sandbox: Option<SandboxMode>,
+    /// Let tools write in this folder too
+    #[arg(long, value_name = "DIR")]
+    pub allow_write: Vec<PathBuf>,
+    /// Ask before every command and file change
+    #[arg(long)]
+    pub permission_gate: bool,
+    /// Trust the project's .rpi folder for this run
+    #[arg(short, long, overrides_with = "no_approve")]
+    pub approve: bool,
+    /// Do not trust it for this run (-na)
+    #[arg(long)]
+    pub no_approve: bool,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct ResourceArgs {
+    /// Replace the base system prompt
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub system_prompt: Option<String>,
+    /// Add to the system prompt, in place of APPEND_SYSTEM.md
+    #[arg(long, value_name = "TEXT|FILE", allow_hyphen_values = true)]
+    pub append_system_prompt: Vec<String>,
+    /// Print the system prompt to stderr
+    #[arg(long)]
+    pub debug_system_prompt: bool,
+    /// Load this skill, or folder of skills, too
+    #[arg(long, value_name = "PATH")]
+    pub skill: Vec<PathBuf>,
+    /// Load this template, or folder of templates, too
+    #[arg(long, value_name = "PATH")]
+    pub prompt_template: Vec<PathBuf>,
+    /// Find no skills (-ns)
+    #[arg(long)]
+    pub no_skills: bool,
+    /// Find no templates (-np)
+    #[arg(long)]
+    pub no_prompt_templates: bool,
+    /// Load no AGENTS.md or CLAUDE.md (-nc)
+    #[arg(long)]
+    pub no_context_files: bool,
+    /// Find no theme files
+    #[arg(long)]
+    pub no_themes: bool,
+    /// Load no plugins (-ne)
+    #[arg(long)]
+    pub no_extensions: bool,
+    /// Load no global skills, templates or plugins
+    #[arg(long, alias = "package-only")]
+    pub project_only: bool,
+    /// As --project-only, and load only the plugins that flags name
+    #[arg(long)]
+    pub local_only: bool,
+}
+
+#[derive(Clone, Debug, clap::Subcommand)]
+pub(crate) enum Subcommand {
+    /// Save, check or remove a provider's key
+    Auth {
+        #[command(subcommand)]
+        action: AuthAction,
+    },
+    /// List this folder's sessions
+    Sessions {
+        /// List those of every folder
+        #[arg(long)]
+        all: bool,
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+        /// Look in this folder
+        #[arg(long, value_name = "DIR")]
+        session_dir: Option<PathBuf>,
+    },
+    /// Say whether this folder's .rpi resources may load
+    Trust {
+        #[arg(value_enum, default_value_t)]
+        decision: TrustDecision,
+    },
+}
+
+#[derive(Clone, Debug, clap::Subcommand)]
+pub(crate) enum AuthAction {
+    /// Save a key, typed unseen or read from a pipe
+    Login(ProviderArg),
+    /// Say whether there is a credential, and where it comes from
+    #[command(alias = "status")]
+    Check {
+        #[command(flatten)]
+        provider: ProviderArg,
+        /// Print {ready, provider, source}
+        #[arg(long)]
+        json: bool,
+    },
+    /// Remove the saved key
+    Logout(ProviderArg),
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct ProviderArg {
+    /// A built-in provider, or one from models.json
+    #[arg(long, default_value = "anthropic")]
+    pub provider: String,
+    /// Load no plugins
+    #[arg(long)]
+    pub no_extensions: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+pub(crate) enum Mode {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+pub(crate) enum Updates {
+    #[default]
+    CompactDeltas,
+    Snapshot,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+pub(crate) enum TuiMode {
+    #[default]
+    Regular,
+    Fullscreen,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+pub(crate) enum TrustDecision {
+    #[default]
+    Yes,
+    No,
+    Clear,
+    Status,
+}
+
+impl Args {
+    pub fn read(arguments: impl Iterator<Item = OsString>) -> Result<Self, clap::Error> {
+        let mut ended = false;
+        Self::try_parse_from(arguments.map(|argument| {
+            ended |= argument == "--";
+            let long = LONG_SHORTS.iter().find(|(short, _)| !ended && argument == *short);
+            long.map_or(argument, |(_, long)| long.into())
+        }))
+    }
+}
+
+fn sandbox_mode(name: &str) -> Result<SandboxMode, String> {
+    serde_json::from_value(name.into()).map_err(|_| "use workspace, read-only or off".to_owned())
+}
+
+fn dollars(text: &str) -> Result<f64, String> {
+    text.parse().ok().filter(|amount| *amount > 0.0).ok_or_else(|| "use an amount above 0, such as 2.50".to_owned())
+}

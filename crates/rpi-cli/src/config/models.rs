@@ -1,0 +1,172 @@
+//! The models that the user can reach, and which one a name means.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rpi_ai::{Catalogue, Credential, Model, ModelSpec, ProviderSpec};
+use rpi_protocol::{Error, ErrorCode, ModelInfo, ProviderInfo, ThinkingLevel};
+
+use super::credentials::Credentials;
+use super::{Environment, closest, jsonc};
+
+const NO_MODEL: &str = "no model is set up yet. The shortest ways to a first answer:
+
+  A hosted model   export ANTHROPIC_API_KEY=...   (or OPENAI_API_KEY; or save it: rpi auth login)
+                   rpi -p \"hello\"
+
+  A local model    ollama pull qwen3              (or start llama.cpp, lmstudio or vllm, and name that)
+                   rpi --provider ollama -p \"hello\"
+
+Or run `rpi` alone in a terminal, and it will ask.";
+
+pub(crate) struct Models {
+    env: Arc<Environment>,
+    catalogue: Catalogue,
+    /// The providers that serve more models than the catalogue lists.
+    open_ended: Vec<String>,
+    pub credentials: Credentials,
+    /// The address from the command line, and the one provider that gets it.
+    pub base_url_flag: Option<(String, String)>,
+}
+
+impl Models {
+    /// Empty until [`Self::reload`].
+    pub fn new(env: Arc<Environment>) -> Self {
+        let credentials = Credentials::new(env.clone());
+        Self { env, catalogue: Catalogue::default(), open_ended: Vec::new(), credentials, base_url_flag: None }
+    }
+
+    pub fn file(env: &Environment) -> PathBuf {
+        let (usual, flat) = (env.agent.join("models.json"), env.root.join("models.json"));
+        if !usual.exists() && flat.exists() { flat } else { usual }
+    }
+
+    /// Reads `models.json` and `auth.json`, and returns warnings.
+    pub fn reload(&mut self) -> Result<Vec<String>, Error> {
+        self.credentials.reload()?;
+        let file = Self::file(&self.env);
+        let declared = jsonc::read::<Catalogue>(&file)?;
+        let known = ["providers", "api", "baseUrl", "apiKey", "authHeader", "headers", "models", "contextWindow", "maxTokens"];
+        let slips = declared.unknown_keys.iter().filter_map(|key| {
+            let meant = closest(key.rsplit('.').next()?, known).filter(|meant| !key.ends_with(meant))?;
+            Some(format!("`{key}` means nothing; did you mean `{meant}`?"))
+        });
+        let warnings = slips.chain(declared.value.warnings()).map(|warning| format!("{}: {warning}", file.display())).collect();
+        self.catalogue = Catalogue::built_in();
+        self.open_ended = self.catalogue.providers.keys().cloned().collect();
+        if let (Some(url), Some(anthropic)) = (self.env.get("ANTHROPIC_BASE_URL"), self.catalogue.providers.get_mut("anthropic")) {
+            anthropic.base_url = Some(url.to_owned());
+        }
+        self.catalogue.extend(declared.value);
+        Ok(warnings)
+    }
+
+    /// Learns the keys, for masking. Returns the variables that hold them.
+    pub fn survey_keys(&self) -> Vec<String> {
+        self.credentials.survey(&self.catalogue)
+    }
+
+    /// A provider's id as the catalogue spells it, and its declaration.
+    pub fn provider(&self, id: &str) -> Result<(&String, &ProviderSpec), Error> {
+        self.catalogue.providers.iter().find(|(known, _)| known.eq_ignore_ascii_case(id)).ok_or_else(|| {
+            let ids: Vec<_> = self.catalogue.providers.keys().map(String::as_str).collect();
+            Error::new(ErrorCode::NotFound, format!("there is no provider `{id}`. The providers are {}", ids.join(", ")))
+        })
+    }
+
+    /// A provider's default model. If it lists none, the id is empty, and only the server can name one.
+    pub fn default_of(&self, provider: &str) -> Result<Model, Error> {
+        let (id, spec) = self.provider(provider)?;
+        Ok(self.retarget(spec.model(id, spec.models.first().unwrap_or(&ModelSpec::default()))))
+    }
+
+    /// The model to use when nothing names one.
+    pub fn first_ready(&self) -> Result<Model, Error> {
+        let anthropic = self.default_of("anthropic").into_iter();
+        if let Some(model) = anthropic.chain(self.all()).find(|model| self.is_ready(model)) {
+            return Ok(model);
+        }
+        let problem = self.catalogue.providers.iter().find_map(|(id, spec)| match self.credentials.find(id, spec) {
+            Ok(_) => Some(format!("there is a key for {id}; name one of its models, as in --model {id}/NAME")),
+            Err(problem) => problem.map(|problem| format!("there is no key for {id}: {problem}")),
+        });
+        Err(Error::new(ErrorCode::NoCredential, problem.unwrap_or_else(|| NO_MODEL.to_owned())))
+    }
+
+    /// The model that `[provider/]id[:level]` names, among those that pass `filter`.
+    pub fn find(&self, pattern: &str, filter: impl Fn(&Model) -> bool) -> Result<(Model, Option<ThinkingLevel>), Error> {
+        let pattern = pattern.trim();
+        let split = pattern.rsplit_once(':').and_then(|(name, level)| Some((name, Some(level.parse().ok()?))));
+        let is_named = |model: &Model, name: &str| model.id.eq_ignore_ascii_case(name) || model.full_id().eq_ignore_ascii_case(name);
+        let (name, level) = split.filter(|_| !self.all().any(|model| is_named(&model, pattern))).unwrap_or((pattern, None));
+        let owner = name.split_once('/').and_then(|(provider, id)| Some((self.provider(provider).ok()?, id)));
+
+        let mut found: Vec<_> = self.all().filter(|model| filter(model) && is_named(model, name)).collect();
+        if found.is_empty() {
+            let part = owner.map_or(name, |(_, id)| id).to_lowercase();
+            let is_owned = |model: &Model| owner.is_none_or(|((provider, _), _)| model.provider == *provider);
+            found = self.all().filter(|model| filter(model) && is_owned(model) && model.id.to_lowercase().contains(&part)).collect();
+        }
+        if found.len() > 1 && found.iter().any(|model| self.is_ready(model)) {
+            found.retain(|model| self.is_ready(model));
+        }
+        let problem = match (found.len(), owner) {
+            (1, _) => return Ok((found.remove(0), level)),
+            (0, Some(((provider, spec), id))) if !id.is_empty() && (self.open_ended.contains(provider) || spec.models.is_empty()) => {
+                return Ok((self.retarget(spec.unlisted(provider, id)), level));
+            }
+            (0, _) => {
+                let meant = closest(name, self.all().flat_map(|model| [model.full_id(), model.id]));
+                let hint = meant.map_or_else(|| "`rpi --list-models` shows them all".to_owned(), |id| format!("Did you mean {id}?"));
+                format!("unknown model: {name}. {hint}")
+            }
+            _ => format!("`{name}` fits several models: {}", found.iter().map(Model::full_id).collect::<Vec<_>>().join(", ")),
+        };
+        Err(Error::new(ErrorCode::NotFound, problem))
+    }
+
+    /// What the user should know of a model that its provider's list lacks.
+    pub fn caveat(&self, model: &Model) -> Option<String> {
+        let listed = &self.provider(&model.provider).ok()?.1.models;
+        let is_priced = listed.iter().any(|spec| spec.cost.output > 0.0);
+        (is_priced && listed.iter().all(|spec| spec.id != model.id))
+            .then(|| format!("{} is not in the catalogue, so its cost is not counted. Declare it in models.json.", model.full_id()))
+    }
+
+    pub fn credential(&mut self, model: &Model) -> Result<Credential, Error> {
+        self.credentials.resolve(model, &self.catalogue.providers[&model.provider])
+    }
+
+    pub fn infos(&self) -> Vec<ModelInfo> {
+        self.all().map(|model| model.info(self.is_ready(&model))).collect()
+    }
+
+    pub fn providers(&self) -> Vec<ProviderInfo> {
+        let describe = |(id, spec): (&String, &ProviderSpec)| {
+            let model = self.retarget(spec.unlisted(id, ""));
+            ProviderInfo {
+                id: id.clone(),
+                local: model.is_local() && spec.key_variable.is_none(),
+                base_url: model.base_url,
+                key_variable: spec.key_variable.clone(),
+                credential_source: self.credentials.find(id, spec).ok().map(|found| found.source),
+            }
+        };
+        self.catalogue.providers.iter().map(describe).collect()
+    }
+
+    pub fn is_ready(&self, model: &Model) -> bool {
+        self.credentials.is_ready(model, &self.catalogue.providers[&model.provider])
+    }
+
+    fn all(&self) -> impl Iterator<Item = Model> {
+        self.catalogue.models().map(|model| self.retarget(model))
+    }
+
+    fn retarget(&self, mut model: Model) -> Model {
+        if let Some((_, url)) = self.base_url_flag.as_ref().filter(|(provider, _)| *provider == model.provider) {
+            model.base_url.clone_from(url);
+        }
+        model
+    }
+}

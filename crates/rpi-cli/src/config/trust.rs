@@ -1,0 +1,144 @@
+//! Whether a project's own `.rpi` folder applies.
+//!
+//! `trust.json` maps folders to decisions, and the nearest one at or above a project counts. Trust covers the plugins
+//! and MCP servers that the project had when it was first used; `trust-code.json` remembers them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use rpi_harness::resources::Instructions;
+use rpi_protocol::{Error, Trust};
+use serde_json::{Value, json};
+
+use super::settings::SettingsFile;
+use super::{Environment, jsonc};
+
+/// What a project can hold, and how to say what it would do.
+const CONTENTS: [(&str, &str); 11] = [
+    (".rpi/extensions", "plugins, which run unconfined"),
+    (".rpi/packages", "plugins, which run unconfined"),
+    (".rpi/mcp.json", "MCP servers, which run unconfined"),
+    (".rpi/settings.json", "settings"),
+    (".rpi/SYSTEM.md", "a system prompt"),
+    (".rpi/APPEND_SYSTEM.md", "an addition to the system prompt"),
+    (".rpi/skills", "skills"),
+    (".agents/skills", "skills"),
+    (".rpi/prompts", "prompt templates"),
+    (".rpi/themes", "themes"),
+    (".rpi/sessions", "sessions"),
+];
+
+/// What trust would load in `cwd`, and whether it is given. `flag` decides for this run.
+pub(crate) fn assess(env: &Environment, cwd: &Path, flag: Option<bool>, warnings: &mut Vec<String>) -> Trust {
+    let mut items = items(env, cwd);
+    if flag.is_some() {
+        return Trust { decision: flag, items };
+    }
+    let decision = recorded(env, cwd, warnings);
+    if decision == Some(true) && !items.is_empty() && !code_is_unchanged(env, cwd) {
+        items.insert(0, "Its plugins or MCP servers have changed since you trusted it".to_owned());
+        return Trust { decision: None, items };
+    }
+    Trust { decision, items }
+}
+
+/// Saves a decision, or with `None` forgets it.
+pub(crate) fn record(env: &Environment, cwd: &Path, decision: Option<bool>) -> Result<(), Error> {
+    let file = env.agent.join("trust.json");
+    // Nothing in a damaged file is in force, so a fresh one loses nothing. The old one is kept to be mended.
+    if jsonc::read::<BTreeMap<String, Option<bool>>>(&file).is_err() {
+        let _ = std::fs::rename(&file, file.with_extension("json.damaged"));
+    }
+    let code = if decision == Some(true) { json!(Code::of(env, cwd, None)) } else { Value::Null };
+    jsonc::set(&env.agent.join("trust-code.json"), &[&key(cwd)], &code)?;
+    jsonc::set(&file, &[&key(cwd)], &json!(decision)).map(drop)
+}
+
+fn key(folder: &Path) -> String {
+    folder.canonicalize().as_deref().unwrap_or(folder).display().to_string()
+}
+
+fn recorded(env: &Environment, cwd: &Path, warnings: &mut Vec<String>) -> Option<bool> {
+    let decisions = jsonc::read::<BTreeMap<PathBuf, Option<bool>>>(&env.agent.join("trust.json"));
+    let decisions = decisions.inspect_err(|error| warnings.push(format!("{error}. No project is trusted."))).ok()?.value;
+    if decisions.is_empty() {
+        return None;
+    }
+    Path::new(&key(cwd)).ancestors().find_map(|folder| *decisions.get(folder)?)
+}
+
+fn items(env: &Environment, cwd: &Path) -> Vec<String> {
+    let has_any = env.project_folder(cwd).is_some_and(|folder| folder.exists() || cwd.join(".agents").exists());
+    let describe = |(name, what): &(&str, &str)| {
+        let path = cwd.join(name);
+        let Ok(entries) = path.read_dir() else { return path.exists().then(|| format!("{name}: {what}")) };
+        let mut inside: Vec<_> = entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        inside.sort();
+        let listed = if *what == "sessions" { String::new() } else { format!(" ({})", inside.join(", ")) };
+        (!inside.is_empty()).then(|| format!("{name}: {what}{listed}"))
+    };
+    let links = Instructions::outside_links(cwd, env.home.as_deref()).into_iter().map(|link| {
+        format!("{}: instructions, linked to {}", link.strip_prefix(cwd).unwrap_or(&link).display(), key(&link))
+    });
+    CONTENTS.iter().filter(|_| has_any).filter_map(describe).chain(links).collect()
+}
+
+fn code_is_unchanged(env: &Environment, cwd: &Path) -> bool {
+    let file = env.agent.join("trust-code.json");
+    let Ok(mut records) = jsonc::read::<BTreeMap<String, Code>>(&file) else { return false };
+    let old = records.value.remove(&key(cwd));
+    let new = Code::of(env, cwd, old.as_ref());
+    let unchanged = old.as_ref().is_none_or(|old| old.content == new.content || new.content.is_empty());
+    if unchanged && old.is_none_or(|old| old != new && !new.content.is_empty()) {
+        // If this cannot be saved, it is worked out again next time.
+        let _ = jsonc::set(&file, &[&key(cwd)], &json!(new));
+    }
+    unchanged
+}
+
+/// A digest of the files that make a project's plugins and MCP servers. Both parts are empty if there are none.
+#[derive(Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+struct Code {
+    /// Of their names and contents.
+    content: String,
+    /// Of their metadata, which spares reading them while it stays the same.
+    stamp: String,
+}
+
+impl Code {
+    fn of(env: &Environment, cwd: &Path, old: Option<&Self>) -> Self {
+        let folder = cwd.join(".rpi");
+        let inside = |folder: &Path| folder.read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect::<Vec<_>>();
+        let declared = SettingsFile::read(&folder.join("settings.json"), &mut Vec::new()).ok().and_then(|it| it.extension_dirs);
+        let declared = declared.into_iter().flatten().map(|path| env.resolve(cwd, path));
+        let packages = inside(&folder.join("packages")).into_iter().map(|package| package.join("extensions"));
+        let places = [folder.join("extensions"), folder.join("mcp.json")].into_iter().chain(packages).chain(declared);
+        let mut files: Vec<_> = places.flat_map(|place| [inside(&place), vec![place]].concat()).filter(|it| it.is_file()).collect();
+        if files.is_empty() {
+            return Self::default();
+        }
+        files.sort();
+        let digest = |part: &dyn Fn(&Path) -> String| {
+            let text: String = files.iter().map(|file| format!("{file:?} {}\n", part(file))).collect();
+            blake3::hash(text.as_bytes()).to_string()
+        };
+        let stamp = digest(&|file| format!("{:?}", file.metadata().ok().map(|it| (it.len(), it.modified().ok(), changed_at(&it)))));
+        let hash = |file: &Path| std::io::Result::Ok(blake3::Hasher::new().update_reader(std::fs::File::open(file)?)?.finalize());
+        match old.filter(|old| old.stamp == stamp) {
+            Some(old) => old.clone(),
+            None => Self { content: digest(&|file| hash(file).map(|it| it.to_string()).unwrap_or_default()), stamp },
+        }
+    }
+}
+
+/// A time that, unlike the time of modification, a command cannot set.
+#[cfg(unix)]
+fn changed_at(metadata: &std::fs::Metadata) -> (i64, i64) {
+    use std::os::unix::fs::MetadataExt;
+    (metadata.ctime(), metadata.ctime_nsec())
+}
+
+#[cfg(not(unix))]
+fn changed_at(metadata: &std::fs::Metadata) -> Option<std::time::SystemTime> {
+    metadata.created().ok()
+}

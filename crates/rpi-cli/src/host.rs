@@ -1,0 +1,252 @@
+//! Gives a session its settings, resources and models, from the flags and the user's files.
+
+mod commands;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use rpi_agent::{BoxFuture, Rules};
+use rpi_ai::{HttpProvider, Model, Network, NetworkConfig};
+use rpi_harness::resources::Resources;
+use rpi_harness::{Connection, Host, HostReply, Settings, Store};
+use rpi_protocol::{Error, ErrorCode, HostCommand, ModelInfo, Preferences, ThinkingLevel};
+use rpi_tools::SandboxConfig;
+use serde_json::json;
+
+use crate::args::Args;
+use crate::config::credentials::Credentials;
+use crate::config::models::Models;
+use crate::config::resources::{self, Layers};
+use crate::config::settings::{Keys, QueueMode, SettingsFile};
+use crate::config::themes::{self, ThemeWatch};
+use crate::config::{Environment, trust};
+
+const MANUAL: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/manual.rs"));
+const BASH_TIMEOUT_SECONDS: u32 = 120;
+
+pub(crate) struct CliHost {
+    env: Arc<Environment>,
+    args: Args,
+    /// Whether a person is at the other end, to be asked about trust and shown a theme.
+    interactive: bool,
+    pub models: Models,
+    layers: Layers,
+    network: Option<Network>,
+    preferences: Preferences,
+    theme_watch: Option<ThemeWatch>,
+    /// Settings that were read in order to find the session, kept so that starting it need not read them again.
+    read_ahead: Option<Settings>,
+}
+
+impl CliHost {
+    pub fn new(env: Arc<Environment>, args: Args, interactive: bool) -> Self {
+        Self {
+            models: Models::new(env.clone()),
+            env,
+            args,
+            interactive,
+            layers: Layers::default(),
+            network: None,
+            preferences: Preferences::default(),
+            theme_watch: None,
+            read_ahead: None,
+        }
+    }
+
+    /// The settings for the folder that rpi was started in.
+    pub fn first_settings(&mut self) -> Result<&Settings, Error> {
+        let settings = self.settings(&self.env.cwd.clone())?;
+        Ok(self.read_ahead.insert(settings))
+    }
+
+    /// The model that the settings name, if any.
+    pub fn configured_model(&self) -> Option<Result<(Model, Option<ThinkingLevel>), Error>> {
+        let SettingsFile { default_provider: provider, default_model: model, .. } = &self.layers.settings;
+        let qualified = provider.as_ref().zip(model.as_ref()).filter(|(provider, id)| !id.starts_with(&format!("{provider}/")));
+        match qualified.map(|(provider, id)| format!("{provider}/{id}")).or(model.clone()) {
+            Some(pattern) => Some(self.models.find(&pattern, |_| true)),
+            None => Some(self.models.default_of(provider.as_ref()?).map(|model| (model, None))),
+        }
+    }
+
+    pub fn network(&mut self) -> Network {
+        let (flags, settings, usual) = (&self.args.model, &self.layers.settings, NetworkConfig::default());
+        let seconds = |count: u32| Duration::from_secs(count.into());
+        let idle = flags.stream_idle_timeout.or(settings.stream_idle_timeout);
+        let config = NetworkConfig {
+            proxy: settings.http_proxy.clone().filter(|proxy| !proxy.trim().is_empty()),
+            response_timeout: flags.timeout.map_or(usual.response_timeout, seconds),
+            idle_timeout: idle.map_or(usual.idle_timeout, |count| (count > 0).then(|| seconds(count))),
+            keep_alive: settings.http_idle_timeout.map_or(usual.keep_alive, Duration::from_millis),
+        };
+        self.network.get_or_insert_with(|| Network::new(config)).clone()
+    }
+
+    fn read_layers(&mut self, cwd: &Path, warnings: &mut Vec<String>) -> Result<rpi_protocol::Trust, Error> {
+        let global = SettingsFile::read(&SettingsFile::global_path(&self.env), warnings)?;
+        let flags = &self.args.tools;
+        let trust = trust::assess(&self.env, cwd, (flags.approve || flags.no_approve).then_some(flags.approve), warnings);
+        if trust.decision.is_none() && !trust.items.is_empty() && !self.interactive {
+            let skipped = trust.items.join("; ");
+            warnings.push(format!("This folder is not trusted; run `rpi trust` or pass --approve. Skipped: {skipped}"));
+        }
+        let trusted = trust.decision == Some(true);
+        let project = self.env.project_folder(cwd).filter(|_| trusted);
+        let (mut settings, mut project_settings) = (global, SettingsFile::default());
+        if let Some(path) = project.as_ref().map(|folder| folder.join("settings.json")).filter(|path| path.exists()) {
+            match SettingsFile::read(&path, warnings) {
+                Ok(own) => (settings, project_settings) = (settings.with_project(&own, &path, warnings), own),
+                Err(error) => warnings.push(error.message),
+            }
+        }
+        self.layers = Layers { cwd: cwd.to_owned(), trusted, project, project_settings, settings };
+        Ok(trust)
+    }
+
+    fn store(&self) -> Store {
+        let (env, flags) = (&self.env, &self.args.session);
+        let from_variable = env.get("RPI_CODING_AGENT_SESSION_DIR").map(PathBuf::from);
+        let custom = flags.session_dir.clone().or(self.layers.settings.session_dir.clone()).or(from_variable);
+        Store {
+            cwd: self.layers.cwd.clone(),
+            root_is_custom: custom.is_some(),
+            project_root: self.layers.project.as_ref().map(|folder| folder.join("sessions")).filter(|_| custom.is_none()),
+            root: Some(custom.map_or_else(|| env.agent.join("sessions"), |root| env.resolve(&env.cwd, root))).filter(|_| !flags.no_session),
+        }
+    }
+
+    fn workspace(&self) -> Result<rpi_tools::Config, Error> {
+        let (env, settings, flags) = (&self.env, &self.layers.settings, &self.args.tools);
+        let mut hidden = self.models.survey_keys();
+        hidden.retain(|name| !settings.pass_env.as_ref().is_some_and(|passed| passed.contains(name)));
+        let timeout = env.number("RPI_BASH_TIMEOUT")?.unwrap_or(BASH_TIMEOUT_SECONDS);
+        let allowed = settings.allow_write.iter().flatten().chain(&flags.allow_write);
+        let for_saving = env.clone();
+        let sandbox = SandboxConfig {
+            mode: flags.sandbox.or(settings.sandbox).unwrap_or_default(),
+            allow_write: allowed.map(|folder| env.resolve(&env.cwd, folder)).collect(),
+            credential_files: [Credentials::files(env), vec![Models::file(env)]].concat(),
+            own_dir: Some(env.root.clone()),
+            permission_gate: flags.permission_gate || settings.permission_gate == Some(true),
+            save_folder: Some(Arc::new(move |folder| allow_from_now_on(&for_saving, folder).map_err(|error| error.message))),
+        };
+        Ok(rpi_tools::Config {
+            cwd: self.layers.cwd.clone(),
+            home: env.home.clone(),
+            temp_dir: std::env::temp_dir(),
+            env: env.variables.iter().filter(|(name, _)| !hidden.iter().any(|it| **it == *name)).cloned().collect(),
+            shell_prefix: settings.shell_command_prefix.clone(),
+            bash_timeout: (timeout > 0).then(|| Duration::from_secs(timeout.into())),
+            secrets: self.models.credentials.secrets.clone(),
+            sandbox,
+            manual: MANUAL,
+        })
+    }
+
+    fn theme_folders(&self) -> Vec<PathBuf> {
+        if self.args.resources.no_themes { Vec::new() } else { self.layers.both(&self.env, "themes") }
+    }
+
+    fn read_preferences(&mut self, warnings: &mut Vec<String>) {
+        let settings = &self.layers.settings;
+        let name = self.args.theme.as_ref().or(settings.theme.as_ref()).filter(|_| self.interactive);
+        let theme = name.map(|name| themes::find(name, &self.theme_folders(), &self.env.cwd));
+        let theme = theme.and_then(|theme| theme.inspect_err(|error| warnings.push(error.message.clone())).ok());
+        self.theme_watch = theme.as_ref().and_then(|theme| ThemeWatch::start(theme.file.as_ref()?));
+        let keybindings = settings.keybindings.clone().into_iter().flatten().map(|(action, keys)| match keys {
+            Keys::One(key) => (action, vec![key]),
+            Keys::Several(keys) => (action, keys),
+        });
+        self.preferences = Preferences {
+            theme,
+            keybindings: keybindings.collect(),
+            scoped_models: self.args.model.models.clone().or(settings.scoped_models.clone()).unwrap_or_default(),
+            double_escape: settings.double_escape_action.unwrap_or_default(),
+            hide_thinking: settings.hide_thinking_block == Some(true),
+            quiet_startup: settings.quiet_startup == Some(true),
+            editor_padding: settings.editor_padding_x,
+            autocomplete_rows: settings.autocomplete_max_visible,
+        };
+    }
+}
+
+impl Host for CliHost {
+    fn settings(&mut self, cwd: &Path) -> Result<Settings, Error> {
+        if let Some(settings) = self.read_ahead.take().filter(|_| cwd == self.layers.cwd) {
+            return Ok(settings);
+        }
+        let mut warnings = self.models.reload()?;
+        let trust = self.read_layers(cwd, &mut warnings)?;
+        self.read_preferences(&mut warnings);
+        let (file, flags) = (&self.layers.settings, &self.args);
+        let default_tools = file.default_tools.clone().unwrap_or_else(|| Settings::DEFAULT_TOOLS.map(str::to_owned).into());
+        let rules = Rules {
+            retry: file.retry(),
+            secrets: self.models.credentials.secrets.clone(),
+            max_turns: flags.model.max_turns.or(self.env.number("RPI_MAX_TURNS_PER_RUN")?.filter(|most| *most > 0)),
+            max_cost: flags.model.max_cost,
+        };
+        Ok(Settings {
+            store: self.store(),
+            workspace: self.workspace()?,
+            data_dir: Some(self.env.agent.clone()),
+            rules,
+            compaction: file.compaction(),
+            thinking: file.default_thinking_level.unwrap_or_default(),
+            thinking_budgets: file.thinking_budgets.clone().unwrap_or_default(),
+            default_tools: if flags.tools.no_builtin_tools { Vec::new() } else { default_tools },
+            excluded_tools: flags.tools.exclude_tools.iter().map(|name| name.trim().to_owned()).collect(),
+            steer_all: file.steering_mode == Some(QueueMode::All),
+            follow_up_all: file.follow_up_mode == Some(QueueMode::All),
+            trust,
+            preferences: self.preferences.clone(),
+            warnings,
+        })
+    }
+
+    fn resources(&mut self, _: &Path) -> Resources {
+        resources::load(&self.env, &self.layers, &self.args.resources)
+    }
+
+    fn connect(&mut self, pattern: Option<&str>) -> Result<Connection, Error> {
+        let mut warning = None;
+        let (model, thinking) = match pattern.map(|pattern| self.models.find(pattern, |_| true)).transpose()? {
+            Some(named) => named,
+            None => match self.configured_model() {
+                Some(Ok((model, level))) if !model.id.is_empty() && self.models.is_ready(&model) => (model, level),
+                unusable => {
+                    let model = self.models.first_ready()?;
+                    let why = unusable.map(|it| it.map_or_else(|error| error.message, |_| "it has no key".to_owned()));
+                    warning = why.map(|why| format!("Using {}, not the default model ({why})", model.full_id()));
+                    (model, None)
+                }
+            },
+        };
+        let (credential, warning) = (self.models.credential(&model)?, warning.or_else(|| self.models.caveat(&model)));
+        let provider = HttpProvider::new(model, &credential, &self.network());
+        let provider = provider.map_err(|error| Error::new(ErrorCode::Config, error.message))?;
+        Ok(Connection { provider: Box::new(provider), thinking, warning })
+    }
+
+    fn models(&mut self) -> Vec<ModelInfo> {
+        self.models.infos()
+    }
+
+    fn handle(&mut self, command: HostCommand) -> BoxFuture<'static, Result<HostReply, Error>> {
+        self.carry_out(command)
+    }
+
+    fn poll_preferences(&mut self, context: &mut Context<'_>) -> Poll<Preferences> {
+        let Some(watch) = &mut self.theme_watch else { return Poll::Pending };
+        watch.poll_change(context).map(|theme| Preferences { theme: Some(theme), ..self.preferences.clone() })
+    }
+}
+
+fn allow_from_now_on(env: &Environment, folder: &Path) -> Result<(), Error> {
+    let mut folders = SettingsFile::read(&SettingsFile::global_path(env), &mut Vec::new())?.allow_write.unwrap_or_default();
+    folders.push(folder.to_owned());
+    let folders: Vec<_> = folders.iter().map(|folder| folder.to_string_lossy()).collect();
+    SettingsFile::save(env, "allowWrite", &json!(folders))
+}

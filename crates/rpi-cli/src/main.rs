@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    rpi_cli::run(std::env::args_os())
+}

@@ -1,0 +1,182 @@
+//! `-p` and `--mode json`: run the prompts, report, and exit.
+
+use std::io::{ErrorKind, IsTerminal};
+use std::sync::Arc;
+
+use rpi_protocol::{Client, Command, Content, Error, ErrorCode, Event, Message, Notice, Outcome, Prompt, Reply};
+use serde_json::json;
+use tokio::io::AsyncWriteExt;
+
+use crate::args::{Args, Mode};
+use crate::config::Environment;
+use crate::events::EventLines;
+use crate::failure::Failure;
+use crate::input::Input;
+use crate::launch::{Audience, launch};
+use crate::{console, signals};
+
+const SIGPIPE: i32 = 13;
+
+pub(crate) async fn run(env: Arc<Environment>, args: Args) -> Result<(), Failure> {
+    let input = Input::gather(&env, &args.messages, true)?;
+    let mut printer = Printer {
+        client: launch(env, &args, Audience::Nobody).await?.attach(),
+        json: (args.mode == Mode::Json).then(|| EventLines::new(args.rpc_message_updates)),
+        shows_activity: args.verbose || args.mode == Mode::Text && std::io::stderr().is_terminal(),
+        last_answer: None,
+        running: false,
+    };
+    let signal = signals::termination().map_err(|error| Failure::new(format!("cannot listen for signals: {error}")))?;
+    let result = tokio::select! {
+        result = printer.converse(input, &args) => result,
+        number = signal => Err(Failure::signal(number)),
+    };
+    let closed = printer.close().await;
+    result.and(closed)
+}
+
+struct Printer {
+    client: Client,
+    json: Option<EventLines>,
+    shows_activity: bool,
+    last_answer: Option<Arc<Message>>,
+    running: bool,
+}
+
+impl Printer {
+    async fn converse(&mut self, mut input: Input, args: &Args) -> Result<(), Failure> {
+        if args.resources.debug_system_prompt
+            && let Reply::Text(prompt) = self.client.call(Command::GetSystemPrompt).await?
+        {
+            console::note(&prompt);
+        }
+        for message in input.messages.iter_mut().filter(|message| message.starts_with('/')) {
+            match self.client.call(Command::Expand { text: message.clone() }).await {
+                Ok(Reply::Text(expanded)) => *message = expanded,
+                Ok(_) => {}
+                Err(error) => return self.refuse(error).await,
+            }
+        }
+        let prompts = input.into_prompts();
+        // With nothing to ask, a newcomer should still hear that no model is set up.
+        if prompts.is_empty()
+            && let Err(error) = self.client.call(Command::CheckModel).await
+        {
+            return self.refuse(error).await;
+        }
+        let mut outcome = None;
+        for prompt in prompts {
+            if outcome.as_ref().is_none_or(|outcome| *outcome == Outcome::Completed) {
+                outcome = Some(self.ask(prompt).await?);
+            }
+        }
+        self.conclude(outcome).await
+    }
+
+    async fn ask(&mut self, prompt: Content) -> Result<Outcome, Failure> {
+        if let Err(error) = self.client.call(Command::Prompt(Prompt::new(prompt))).await {
+            self.refuse(error).await?;
+        }
+        (self.last_answer, self.running) = (None, true);
+        self.follow().await
+    }
+
+    /// Reports events until the run ends.
+    async fn follow(&mut self) -> Result<Outcome, Failure> {
+        loop {
+            let event = match self.client.events.try_next() {
+                Some(event) => event,
+                None => {
+                    // Deltas that come while this write waits are merged, so a slow reader costs no memory.
+                    self.flush().await?;
+                    self.client.events.next().await.ok_or_else(|| Error::new(ErrorCode::Closed, "the session has ended"))?
+                }
+            };
+            self.show(&event);
+            if let Event::RunEnd(end) = event {
+                self.running = false;
+                return Ok(end.outcome);
+            }
+        }
+    }
+
+    fn show(&mut self, event: &Event) {
+        self.json.iter_mut().for_each(|json| json.push(event));
+        let activity = match event {
+            Event::Notice(Notice::Warning(text)) => return console::warn(text),
+            Event::Notice(Notice::Info(text)) => text.clone(),
+            Event::Retry(retry) if self.json.is_none() => {
+                let (seconds, error) = (retry.delay_ms as f64 / 1000.0, retry.error.message.split(". ").next().unwrap_or_default());
+                return console::warn(&format!("{error}. Retry {} of {} in {seconds:.1} s", retry.attempt, retry.max_retries));
+            }
+            Event::Entry(entry) => {
+                let answer = entry.message().filter(|message| matches!(***message, Message::Assistant(_)));
+                return self.last_answer = answer.cloned().or(self.last_answer.take());
+            }
+            Event::ToolStart(call) => format!("· {} {}", call.name, first_line(call.target().unwrap_or_default())),
+            Event::ToolEnd { output, .. } if output.is_error => {
+                let text = rpi_protocol::text_of(&output.content);
+                format!("  failed: {}", first_line(text.trim_end().rsplit("\n\n").next().unwrap_or_default()))
+            }
+            Event::CompactionStart { .. } => "· compacting the context".to_owned(),
+            _ => return,
+        };
+        if self.shows_activity {
+            console::note(&activity);
+        }
+    }
+
+    async fn conclude(&mut self, outcome: Option<Outcome>) -> Result<(), Failure> {
+        let text = self.last_answer.as_ref().map(|answer| answer.text());
+        match (&mut self.json, text) {
+            (Some(json), text) => {
+                json.line(&json!({ "type": "result", "outcome": outcome.as_ref().map_or("idle", Outcome::name), "finalText": text }));
+                self.flush().await?;
+            }
+            (None, Some(text)) if outcome == Some(Outcome::Completed) && !text.is_empty() => console::print(&text)?,
+            (None, _) => {}
+        }
+        match outcome {
+            None | Some(Outcome::Completed | Outcome::Declined(_)) => Ok(()),
+            Some(Outcome::Aborted) => Err(Failure::new("the run was interrupted")),
+            Some(Outcome::Failed(error)) => Err(error.into()),
+        }
+    }
+
+    async fn refuse(&mut self, error: Error) -> Result<(), Failure> {
+        self.json.iter_mut().for_each(|json| json.line(&json!({ "type": "error", "error": error.message })));
+        self.flush().await?;
+        Err(error.into())
+    }
+
+    /// Ends the session, and with it any run and every process that it started.
+    async fn close(&mut self) -> Result<(), Failure> {
+        let closed = self.client.call(Command::Close).await;
+        if self.running {
+            let report = async {
+                let outcome = self.follow().await?;
+                self.conclude(Some(outcome)).await
+            };
+            // The failure that cut the run short is the one to report, and a reader that has stopped is not waited for.
+            let _ = tokio::time::timeout(std::time::Duration::from_secs(1), report).await;
+        }
+        while let Some(event) = self.client.events.try_next() {
+            self.show(&event);
+        }
+        Ok(closed.map(drop)?)
+    }
+
+    async fn flush(&mut self) -> Result<(), Failure> {
+        let Some(lines) = self.json.as_mut().map(EventLines::take).filter(|lines| !lines.is_empty()) else { return Ok(()) };
+        let mut out = tokio::io::stdout();
+        match async { out.write_all(&lines).await.and(out.flush().await) }.await {
+            Ok(()) => Ok(()),
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Failure::signal(SIGPIPE)),
+            Err(error) => Err(console::cannot_write(&error)),
+        }
+    }
+}
+
+fn first_line(text: &str) -> String {
+    text.trim().lines().next().unwrap_or_default().chars().take(120).collect()
+}
