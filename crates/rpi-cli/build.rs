@@ -9,7 +9,8 @@ fn main() -> io::Result<()> {
     let mut pages: Vec<_> = fs::read_dir(&docs)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
     pages.retain(|path| path.extension().is_some_and(|end| end == "md"));
     pages.sort();
-    let row = |path: &std::path::PathBuf| format!("({:?}, include_str!({path:?})),", path.file_stem().unwrap_or_default());
+    let row =
+        |path: &std::path::PathBuf| format!("({:?}, include_str!({path:?})),", path.file_stem().unwrap_or_default());
     let table = format!("&[{}]", pages.iter().map(row).collect::<String>());
     fs::write(Path::new(&env::var_os("OUT_DIR").unwrap_or_default()).join("manual.rs"), table)
 }

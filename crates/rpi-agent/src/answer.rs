@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rpi_ai::{AnswerStream, Draft, ProviderError};
+use rpi_ai::{AnswerStream, Draft, Fault, ProviderError};
 use rpi_protocol::{AssistantMessage, Error, Event, Message, Retry, StopReason};
 
 use crate::{CancellationToken, Conversation, Halt, new_id};
@@ -42,10 +42,11 @@ pub(crate) async fn answer(
             if conversation.recover(&error).await? {
                 continue;
             }
-        } else {
-            store(conversation, id, failed)?;
+            return Err(give_up(error, retries).into());
         }
-        return Err(Halt::Failed(give_up(error, retries)));
+        let error = give_up(error, retries);
+        store(conversation, id, AssistantMessage { error_message: Some(error.message.clone()), ..failed })?;
+        return Err(error.into());
     }
 }
 
@@ -109,8 +110,11 @@ async fn back_off(
 
 fn give_up(mut error: ProviderError, retries: u32) -> Error {
     match error.retry_after.map(|wait| wait.as_secs().div_ceil(60)) {
-        _ if retries > 0 => error.message += &format!(" (tried {} times)", retries + 1),
+        _ if matches!(error.fault, Fault::Overflow { .. }) => {
+            error.message += ". Send less at once, compact the session, or switch to a model with a larger window";
+        }
         Some(minutes @ 2..) => error.message += &format!(". Try again in {minutes} minutes, or switch model"),
+        _ if retries > 0 => error.message += &format!(" (tried {} times)", retries + 1),
         _ => {}
     }
     error.into()

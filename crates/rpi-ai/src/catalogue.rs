@@ -94,6 +94,7 @@ impl Catalogue {
             let unknown = compats.flat_map(Compat::unknown_keys);
             warnings.extend(unknown.map(|key| format!("provider `{id}` has an unknown compat key `{key}`")));
         }
+        warnings.dedup();
         warnings
     }
 }

@@ -98,7 +98,8 @@ impl Endpoint {
         });
         let mut headers = HeaderMap::new();
         for (name, value) in version.into_iter().chain(key).chain(credential.headers.clone()) {
-            let (Ok(parsed), Ok(mut value)) = (HeaderName::try_from(&name), HeaderValue::try_from(value)) else {
+            let (Ok(parsed), Ok(mut value)) = (HeaderName::try_from(&name), HeaderValue::from_bytes(value.as_bytes()))
+            else {
                 return Err(malformed(format!(
                     "the header `{name}` holds a line break or another forbidden character"
                 )));
@@ -217,6 +218,8 @@ impl Attempt {
         if draft.is_finished() {
             // The answer is whole whether or not the response ends in time.
             let _ = timeout(LINGER, async { while let Ok(Some(_)) = response.chunk().await {} }).await;
+            // The connection goes back to the pool from a task of its own, which must run before the next request.
+            tokio::task::yield_now().await;
         }
         Ok(())
     }

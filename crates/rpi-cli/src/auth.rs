@@ -30,9 +30,13 @@ pub(crate) fn run(env: &Arc<Environment>, action: AuthAction) -> Result<(), Fail
             // A provider that is no longer declared can still have a key to remove.
             let provider = known(&flags.provider).unwrap_or(flags.provider);
             let removed = Credentials::forget(env, &provider)?;
-            console::print(&format!("{} for {provider}.", if removed { "Removed the saved key" } else { "No key was saved" }))?;
+            console::print(&format!(
+                "{} for {provider}.",
+                if removed { "Removed the saved key" } else { "No key was saved" }
+            ))?;
             models.reload()?;
-            source(&models, &provider).map_or(Ok(()), |source| console::print(&format!("It still has one from {source}.")))
+            source(&models, &provider)
+                .map_or(Ok(()), |source| console::print(&format!("It still has one from {source}.")))
         }
     }
 }

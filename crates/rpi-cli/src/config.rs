@@ -20,7 +20,9 @@ fn bad_config(message: impl Into<String>) -> Error {
 
 /// The candidate that `typed` is most likely a slip for.
 pub(crate) fn closest<S: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
-    let likeness = |candidate: &S| strsim::normalized_damerau_levenshtein(&typed.to_lowercase(), &candidate.as_ref().to_lowercase());
+    let likeness = |candidate: &S| {
+        strsim::normalized_damerau_levenshtein(&typed.to_lowercase(), &candidate.as_ref().to_lowercase())
+    };
     let best = candidates.into_iter().max_by(|one, other| likeness(one).total_cmp(&likeness(other)));
     best.filter(|candidate| likeness(candidate) >= 0.7)
 }

@@ -53,7 +53,9 @@ impl EventLines {
                 self.partial = Some((id.clone(), (**message).clone()));
             }
             Event::Delta(delta) => self.delta(delta),
-            Event::AnswerDiscarded { id, message } => self.end_message(id, &Arc::new(Message::Assistant((**message).clone()))),
+            Event::AnswerDiscarded { id, message } => {
+                self.end_message(id, &Arc::new(Message::Assistant((**message).clone())))
+            }
             Event::Retry(retry) => {
                 self.end_agent();
                 self.line(&json!({
@@ -82,7 +84,9 @@ impl EventLines {
             }
             Event::CompactionStart { manual } | Event::CompactionEnd { manual } => {
                 let active = matches!(event, Event::CompactionStart { .. });
-                self.line(&json!({ "type": "compaction_progress", "lane": "main", "manual": manual, "active": active }));
+                self.line(
+                    &json!({ "type": "compaction_progress", "lane": "main", "manual": manual, "active": active }),
+                );
             }
             _ => {}
         }
@@ -118,7 +122,9 @@ impl EventLines {
         let (step, detail) = match (delta, block) {
             (Delta::Start { .. }, _) => ("start", None),
             (Delta::Append { text, .. }, _) => ("delta", Some(("delta", json!(text)))),
-            (Delta::End { .. }, Block::Text { text, .. } | Block::Thinking { text, .. }) => ("end", Some(("content", json!(text)))),
+            (Delta::End { .. }, Block::Text { text, .. } | Block::Thinking { text, .. }) => {
+                ("end", Some(("content", json!(text))))
+            }
             (Delta::End { .. }, _) => ("end", Some(("toolCall", json!(block)))),
         };
         let kind = format!("{noun}_{step}");
@@ -152,7 +158,9 @@ impl EventLines {
 
     fn end_turn(&mut self) {
         let Some(messages) = self.turn.take() else { return };
-        let results = messages.iter().filter_map(|message| if let Message::ToolResult(result) = &**message { Some(result) } else { None });
+        let results = messages
+            .iter()
+            .filter_map(|message| if let Message::ToolResult(result) = &**message { Some(result) } else { None });
         let results: Vec<_> = results.collect();
         self.line(&json!({ "type": "turn_end", "message": messages.first(), "toolResultCount": results.len(), "toolResults": results }));
     }

@@ -64,7 +64,8 @@ impl CliHost {
     /// The model that the settings name, if any.
     pub fn configured_model(&self) -> Option<Result<(Model, Option<ThinkingLevel>), Error>> {
         let SettingsFile { default_provider: provider, default_model: model, .. } = &self.layers.settings;
-        let qualified = provider.as_ref().zip(model.as_ref()).filter(|(provider, id)| !id.starts_with(&format!("{provider}/")));
+        let qualified =
+            provider.as_ref().zip(model.as_ref()).filter(|(provider, id)| !id.starts_with(&format!("{provider}/")));
         match qualified.map(|(provider, id)| format!("{provider}/{id}")).or(model.clone()) {
             Some(pattern) => Some(self.models.find(&pattern, |_| true)),
             None => Some(self.models.default_of(provider.as_ref()?).map(|model| (model, None))),
@@ -87,7 +88,8 @@ impl CliHost {
     fn read_layers(&mut self, cwd: &Path, warnings: &mut Vec<String>) -> Result<rpi_protocol::Trust, Error> {
         let global = SettingsFile::read(&SettingsFile::global_path(&self.env), warnings)?;
         let flags = &self.args.tools;
-        let trust = trust::assess(&self.env, cwd, (flags.approve || flags.no_approve).then_some(flags.approve), warnings);
+        let trust =
+            trust::assess(&self.env, cwd, (flags.approve || flags.no_approve).then_some(flags.approve), warnings);
         if trust.decision.is_none() && !trust.items.is_empty() && !self.interactive {
             let skipped = trust.items.join("; ");
             warnings.push(format!("This folder is not trusted; run `rpi trust` or pass --approve. Skipped: {skipped}"));
@@ -112,8 +114,14 @@ impl CliHost {
         Store {
             cwd: self.layers.cwd.clone(),
             root_is_custom: custom.is_some(),
-            project_root: self.layers.project.as_ref().map(|folder| folder.join("sessions")).filter(|_| custom.is_none()),
-            root: Some(custom.map_or_else(|| env.agent.join("sessions"), |root| env.resolve(&env.cwd, root))).filter(|_| !flags.no_session),
+            project_root: self
+                .layers
+                .project
+                .as_ref()
+                .map(|folder| folder.join("sessions"))
+                .filter(|_| custom.is_none()),
+            root: Some(custom.map_or_else(|| env.agent.join("sessions"), |root| env.resolve(&env.cwd, root)))
+                .filter(|_| !flags.no_session),
         }
     }
 
@@ -130,7 +138,10 @@ impl CliHost {
             credential_files: [Credentials::files(env), vec![Models::file(env)]].concat(),
             own_dir: Some(env.root.clone()),
             permission_gate: flags.permission_gate || settings.permission_gate == Some(true),
-            save_folder: Some(Arc::new(move |folder| allow_from_now_on(&for_saving, folder).map_err(|error| error.message))),
+            save_folder: Some(Arc::new(move |folder| {
+                // If it cannot be saved, it holds for this session, and the next one asks again.
+                let _ = allow_from_now_on(&for_saving, folder);
+            })),
         };
         Ok(rpi_tools::Config {
             cwd: self.layers.cwd.clone(),
@@ -181,7 +192,8 @@ impl Host for CliHost {
         let trust = self.read_layers(cwd, &mut warnings)?;
         self.read_preferences(&mut warnings);
         let (file, flags) = (&self.layers.settings, &self.args);
-        let default_tools = file.default_tools.clone().unwrap_or_else(|| Settings::DEFAULT_TOOLS.map(str::to_owned).into());
+        let default_tools =
+            file.default_tools.clone().unwrap_or_else(|| Settings::DEFAULT_TOOLS.map(str::to_owned).into());
         let rules = Rules {
             retry: file.retry(),
             secrets: self.models.credentials.secrets.clone(),
@@ -245,7 +257,8 @@ impl Host for CliHost {
 }
 
 fn allow_from_now_on(env: &Environment, folder: &Path) -> Result<(), Error> {
-    let mut folders = SettingsFile::read(&SettingsFile::global_path(env), &mut Vec::new())?.allow_write.unwrap_or_default();
+    let mut folders =
+        SettingsFile::read(&SettingsFile::global_path(env), &mut Vec::new())?.allow_write.unwrap_or_default();
     folders.push(folder.to_owned());
     let folders: Vec<_> = folders.iter().map(|folder| folder.to_string_lossy()).collect();
     SettingsFile::save(env, "allowWrite", &json!(folders))

@@ -47,7 +47,9 @@ impl Input {
         };
         let first = match self.images.is_empty() {
             true => (!text.is_empty()).then_some(Content::Text(text)),
-            false => Some(Content::Blocks((!text.is_empty()).then(|| Block::text(text)).into_iter().chain(self.images).collect())),
+            false => Some(Content::Blocks(
+                (!text.is_empty()).then(|| Block::text(text)).into_iter().chain(self.images).collect(),
+            )),
         };
         first.into_iter().chain(messages.map(Content::Text)).collect()
     }
@@ -58,7 +60,9 @@ pub(crate) fn piped_text() -> Result<String, Failure> {
     let mut bytes = Vec::new();
     let read = stdin().lock().take(MAX_FRAME_BYTES as u64 + 1).read_to_end(&mut bytes);
     if read.map_err(|error| Failure::usage(format!("cannot read stdin: {error}")))? > MAX_FRAME_BYTES {
-        return Err(Failure::usage("stdin holds more than the limit of 64 MiB. Save it to a file, and name that in the prompt"));
+        return Err(Failure::usage(
+            "stdin holds more than the limit of 64 MiB. Save it to a file, and name that in the prompt",
+        ));
     }
     Ok(encoding_rs::UTF_8.decode(&bytes).0.trim_start_matches(['\r', '\n']).trim_end().to_owned())
 }

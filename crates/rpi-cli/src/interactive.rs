@@ -15,11 +15,14 @@ use crate::launch::{Audience, launch};
 pub(crate) async fn run(env: Arc<Environment>, args: Args) -> Result<(), Failure> {
     let options = Options {
         version: env!("CARGO_PKG_VERSION").to_owned(),
-        state_dir: Some(env.agent.clone()),
+        state_dir: Some(env.agent.join("tui")),
         prompts: Input::gather(&env, &args.messages, false)?.into_prompts(),
         pick_session: args.session.resume,
         fullscreen: args.tui_mode == TuiMode::Fullscreen,
-        editor: ["RPI_EXTERNAL_EDITOR", "VISUAL", "EDITOR"].into_iter().find_map(|name| env.get(name)).map(str::to_owned),
+        editor: ["RPI_EXTERNAL_EDITOR", "VISUAL", "EDITOR"]
+            .into_iter()
+            .find_map(|name| env.get(name))
+            .map(str::to_owned),
         ..Options::default()
     };
     let session = launch(env, &args, Audience::Person).await?;

@@ -32,7 +32,8 @@ pub(crate) async fn launch(env: Arc<Environment>, args: &Args, audience: Audienc
     if let Some((named, suffix)) = named {
         (model, level) = (Some(complete(&mut host, named).await?), suffix);
     }
-    let names = |names: &Vec<String>| names.iter().map(|name| name.trim().to_owned()).filter(|it| !it.is_empty()).collect();
+    let names =
+        |names: &Vec<String>| names.iter().map(|name| name.trim().to_owned()).filter(|it| !it.is_empty()).collect();
     let options = Options {
         model,
         thinking: args.model.thinking.or(level),
@@ -73,7 +74,9 @@ fn named_model(host: &CliHost, flags: &ModelArgs) -> Result<Option<(Model, Optio
     let api = apis.into_iter().find(|api| flags.provider.as_deref() == Some(api.name()));
     match (&flags.provider, &flags.model) {
         (None, None) => Ok(None),
-        (Some(_), pattern) if api.is_some() => models.find(pattern.as_deref().unwrap_or(""), |model| Some(model.api) == api).map(Some),
+        (Some(_), pattern) if api.is_some() => {
+            models.find(pattern.as_deref().unwrap_or(""), |model| Some(model.api) == api).map(Some)
+        }
         (Some(provider), Some(pattern)) => {
             let (id, _) = models.provider(provider)?;
             let bare = pattern.strip_prefix(&format!("{id}/")).unwrap_or(pattern);
@@ -91,8 +94,13 @@ fn named_model(host: &CliHost, flags: &ModelArgs) -> Result<Option<(Model, Optio
 fn pin_flags(host: &mut CliHost, flags: &ModelArgs, named: Option<&Model>, opened: &Opened) -> Result<(), Error> {
     let recorded = opened.log.tree().choices().model.map(|(provider, _)| provider);
     let configured = host.configured_model().and_then(Result::ok).map(|(model, _)| model.provider);
-    let provider = named.map(|model| model.provider.clone()).or(recorded.filter(|id| host.models.provider(id).is_ok())).or(configured);
-    let is_anothers = |key: &String| ["sk-proj-", "sk-svcacct-", "sk-or-", "gsk_", "xai-", "AIza"].iter().any(|it| key.starts_with(it));
+    let provider = named
+        .map(|model| model.provider.clone())
+        .or(recorded.filter(|id| host.models.provider(id).is_ok()))
+        .or(configured);
+    let is_anothers = |key: &String| {
+        ["sk-proj-", "sk-svcacct-", "sk-or-", "gsk_", "xai-", "AIza"].iter().any(|it| key.starts_with(it))
+    };
     if provider.is_none() && flags.base_url.is_none() && flags.api_key.as_ref().is_some_and(is_anothers) {
         return Err(Error::new(ErrorCode::Invalid, "say whose key --api-key is, with --provider or --model"));
     }

@@ -19,7 +19,11 @@ pub(crate) fn sessions(env: Arc<Environment>, args: Args, all: bool, json: bool)
         return console::print(&serde_json::to_string(&sessions).expect("a listing's keys are strings"));
     }
     if sessions.is_empty() {
-        console::note(if all { "There are no sessions." } else { "This folder has no sessions. --all lists every folder's." });
+        console::note(if all {
+            "There are no sessions."
+        } else {
+            "This folder has no sessions. --all lists every folder's."
+        });
         return Ok(());
     }
     let row = |session: SessionInfo| {
@@ -37,14 +41,27 @@ pub(crate) fn models(env: Arc<Environment>, args: Args) -> Result<(), Failure> {
     if models.is_empty() {
         return console::print(&format!("No model matches `{wanted}`."));
     }
-    let tokens = |count: u64| if count % 1_000_000 == 0 { format!("{}M", count / 1_000_000) } else { format!("{}K", count / 1000) };
+    let tokens = |count: u64| {
+        if count.is_multiple_of(1_000_000) { format!("{}M", count / 1_000_000) } else { format!("{}K", count / 1000) }
+    };
     let yes = |flag: bool| if flag { "yes" } else { "no" }.to_owned();
     let row = |model: ModelInfo| {
-        let price = if model.price == (0.0, 0.0) { "-".to_owned() } else { format!("{}/{}", model.price.0, model.price.1) };
+        let price =
+            if model.price == (0.0, 0.0) { "-".to_owned() } else { format!("{}/{}", model.price.0, model.price.1) };
         let (context, output) = (tokens(model.context_window), tokens(model.max_tokens));
-        [model.provider, model.id, context, output, yes(model.thinking_levels.len() > 1), yes(model.images), price, yes(model.ready)]
+        [
+            model.provider,
+            model.id,
+            context,
+            output,
+            yes(model.thinking_levels.len() > 1),
+            yes(model.images),
+            price,
+            yes(model.ready),
+        ]
     };
-    let titles = ["provider", "model", "context", "output", "thinking", "images", "$/M in/out", "ready"].map(str::to_owned);
+    let titles =
+        ["provider", "model", "context", "output", "thinking", "images", "$/M in/out", "ready"].map(str::to_owned);
     console::print(&console::table(&[titles].into_iter().chain(models.into_iter().map(row)).collect::<Vec<_>>()))
 }
 

@@ -89,7 +89,11 @@ impl Printer {
                 None => {
                     // Deltas that come while this write waits are merged, so a slow reader costs no memory.
                     self.flush().await?;
-                    self.client.events.next().await.ok_or_else(|| Error::new(ErrorCode::Closed, "the session has ended"))?
+                    self.client
+                        .events
+                        .next()
+                        .await
+                        .ok_or_else(|| Error::new(ErrorCode::Closed, "the session has ended"))?
                 }
             };
             self.show(&event);
@@ -106,8 +110,12 @@ impl Printer {
             Event::Notice(Notice::Warning(text)) => return console::warn(text),
             Event::Notice(Notice::Info(text)) => text.clone(),
             Event::Retry(retry) if self.json.is_none() => {
-                let (seconds, error) = (retry.delay_ms as f64 / 1000.0, retry.error.message.split(". ").next().unwrap_or_default());
-                return console::warn(&format!("{error}. Retry {} of {} in {seconds:.1} s", retry.attempt, retry.max_retries));
+                let (seconds, error) =
+                    (retry.delay_ms as f64 / 1000.0, retry.error.message.split(". ").next().unwrap_or_default());
+                return console::warn(&format!(
+                    "{error}. Retry {} of {} in {seconds:.1} s",
+                    retry.attempt, retry.max_retries
+                ));
             }
             Event::Entry(entry) => {
                 let answer = entry.message().filter(|message| matches!(***message, Message::Assistant(_)));
@@ -167,7 +175,9 @@ impl Printer {
     }
 
     async fn flush(&mut self) -> Result<(), Failure> {
-        let Some(lines) = self.json.as_mut().map(EventLines::take).filter(|lines| !lines.is_empty()) else { return Ok(()) };
+        let Some(lines) = self.json.as_mut().map(EventLines::take).filter(|lines| !lines.is_empty()) else {
+            return Ok(());
+        };
         let mut out = tokio::io::stdout();
         match async { out.write_all(&lines).await.and(out.flush().await) }.await {
             Ok(()) => Ok(()),

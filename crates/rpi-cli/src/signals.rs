@@ -9,7 +9,8 @@ pub(crate) fn termination() -> io::Result<impl Future<Output = i32>> {
     let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
     let mut signals = kinds.into_iter().map(|kind| Ok((kind, signal(kind)?))).collect::<io::Result<Vec<_>>>()?;
     Ok(std::future::poll_fn(move |context| {
-        let arrived = signals.iter_mut().find_map(|(kind, signal)| signal.poll_recv(context).is_ready().then_some(*kind));
+        let arrived =
+            signals.iter_mut().find_map(|(kind, signal)| signal.poll_recv(context).is_ready().then_some(*kind));
         arrived.map_or(std::task::Poll::Pending, |kind| kind.as_raw_value().into())
     }))
 }

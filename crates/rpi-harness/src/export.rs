@@ -45,9 +45,14 @@ pub fn export(header: &Header, tree: &Tree, format: ExportFormat, secrets: &Secr
         std::io::Result::Ok(file.persist(path)?)
     };
     if Store::is_session(path) {
-        return Err(Error::new(ErrorCode::Invalid, format!("{} holds a session; export to another file", path.display())));
+        return Err(Error::new(
+            ErrorCode::Invalid,
+            format!("{} holds a session; export to another file", path.display()),
+        ));
     }
-    write().map(drop).map_err(|error| Error::new(ErrorCode::Storage, format!("cannot write {}: {error}", path.display())))
+    write()
+        .map(drop)
+        .map_err(|error| Error::new(ErrorCode::Storage, format!("cannot write {}: {error}", path.display())))
 }
 
 /// The name of an export for which the user gave none.

@@ -52,7 +52,9 @@ pub enum HostReply {
     /// Resources may have changed too.
     TrustChanged,
     /// The session connects again. If it has no usable model, it tries this one.
-    CredentialsChanged { model: Option<String> },
+    CredentialsChanged {
+        model: Option<String>,
+    },
 }
 
 #[derive(Clone)]

@@ -45,9 +45,12 @@ impl Resources {
     }
 
     pub(crate) fn commands(&self) -> Vec<CommandInfo> {
-        let command = |name: String, description: &str, source| CommandInfo { name, description: description.to_owned(), source };
-        let templates = self.templates.iter().map(|it| command(it.name.clone(), &it.description, CommandSource::Template));
-        let skills = self.skills.iter().map(|it| command(format!("skill:{}", it.name), &it.description, CommandSource::Skill));
+        let command =
+            |name: String, description: &str, source| CommandInfo { name, description: description.to_owned(), source };
+        let templates =
+            self.templates.iter().map(|it| command(it.name.clone(), &it.description, CommandSource::Template));
+        let skills =
+            self.skills.iter().map(|it| command(format!("skill:{}", it.name), &it.description, CommandSource::Skill));
         templates.chain(skills).collect()
     }
 
@@ -60,7 +63,11 @@ impl Resources {
             None => (name == "skills" && !rest.is_empty()).then(|| first_word(rest)),
         };
         let Some((name, rest)) = skill else {
-            return Ok(self.templates.iter().find(|template| template.name == name).map(|template| template.fill(rest)));
+            return Ok(self
+                .templates
+                .iter()
+                .find(|template| template.name == name)
+                .map(|template| template.fill(rest)));
         };
         let skill = self.skills.iter().find(|skill| skill.name == name).ok_or_else(|| {
             let names: Vec<_> = self.skills.iter().map(|skill| skill.name.as_str()).collect();
@@ -78,7 +85,13 @@ impl Resources {
     /// `None` for a file that is absent or, with a warning, unreadable.
     fn read(&mut self, path: &Path) -> Option<String> {
         let absent = |error: &std::io::Error| error.kind() == std::io::ErrorKind::NotFound && !path.is_symlink();
-        read_text(path).inspect_err(|error| if !absent(error) { self.warn(path, error) }).ok()
+        read_text(path)
+            .inspect_err(|error| {
+                if !absent(error) {
+                    self.warn(path, error)
+                }
+            })
+            .ok()
     }
 
     fn warn(&mut self, path: &Path, problem: impl std::fmt::Display) {

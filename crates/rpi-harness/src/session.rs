@@ -8,6 +8,7 @@ mod clients;
 mod commands;
 mod compact;
 mod handle;
+mod jobs;
 mod model;
 mod prompt;
 mod queries;
@@ -28,7 +29,7 @@ use futures_util::stream::FuturesUnordered;
 use rpi_agent::BoxFuture;
 use rpi_ai::Preamble;
 use rpi_protocol::{Entry, EntryBody, Error, Event, Message, Notice, Request, ThinkingLevel};
-use rpi_tools::Workspace;
+use rpi_tools::{JobChange, Workspace};
 use tokio::sync::mpsc;
 
 use self::clients::{Clients, ReplyTo};
@@ -67,6 +68,7 @@ pub struct Session {
     model: Result<ActiveModel, Error>,
     thinking: ThinkingLevel,
     workspace: Arc<Workspace>,
+    job_change: BoxFuture<'static, JobChange>,
     tools: Toolset,
     preamble: Arc<Preamble>,
     preamble_tokens: u64,
@@ -93,7 +95,12 @@ enum Input {
 impl Session {
     /// Starts the session's task on the current Tokio runtime. It ends on `Command::Close`, or when its handles and
     /// clients are all gone.
-    pub fn start(host: impl Host, opened: impl Into<Opened>, cwd: PathBuf, options: Options) -> Result<SessionHandle, Error> {
+    pub fn start(
+        host: impl Host,
+        opened: impl Into<Opened>,
+        cwd: PathBuf,
+        options: Options,
+    ) -> Result<SessionHandle, Error> {
         let (sender, inbox) = mpsc::unbounded_channel();
         let session = Self::new(Box::new(host), opened.into(), cwd, options, inbox)?;
         tokio::spawn(session.live());
@@ -143,6 +150,10 @@ impl Session {
             }
             if let Poll::Ready(Some(finish)) = self.tasks.poll_next_unpin(context) {
                 return action(finish);
+            }
+            if let Poll::Ready(change) = self.job_change.as_mut().poll(context) {
+                self.job_change = jobs::next_change(&self.workspace);
+                return action(Box::new(|session| session.jobs_changed(change)));
             }
             if self.saver.poll_due(context).is_ready() {
                 return action(Box::new(Self::save_in_background));
@@ -197,7 +208,8 @@ impl Session {
         self.context.push(entry);
         self.saver.arm();
         self.clients.send(Event::Entry(entry.clone()));
-        if matches!(entry.body, EntryBody::Message { .. } | EntryBody::Compaction(_) | EntryBody::BranchSummary { .. }) {
+        if matches!(entry.body, EntryBody::Message { .. } | EntryBody::Compaction(_) | EntryBody::BranchSummary { .. })
+        {
             self.clients.send(Event::Meter(self.meter()));
         }
     }

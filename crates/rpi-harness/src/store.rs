@@ -118,7 +118,8 @@ impl Store {
         let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
         std::thread::scope(|scope| {
             let shares = candidates.chunks(candidates.len().div_ceil(threads).max(100));
-            let workers: Vec<_> = shares.map(|share| scope.spawn(|| share.iter().filter_map(describe).collect())).collect();
+            let workers: Vec<_> =
+                shares.map(|share| scope.spawn(|| share.iter().filter_map(describe).collect())).collect();
             workers.into_iter().flat_map(|worker| worker.join().unwrap_or_else(|_| Vec::new())).collect()
         })
     }

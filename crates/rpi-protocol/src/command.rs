@@ -122,7 +122,9 @@ pub enum Command {
     },
 
     /// What `text` stands for, if it starts with `/template` or `/skill:name`; else itself: `Text`.
-    Expand { text: String },
+    Expand {
+        text: String,
+    },
     /// Fails, saying why, if there is no usable model.
     CheckModel,
     /// `Text`.

@@ -106,7 +106,7 @@ pub enum RunKind {
     Prompt,
     Compaction,
     Navigation,
-    Shell { command: String },
+    Shell { command: String, share: bool },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

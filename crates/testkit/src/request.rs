@@ -121,7 +121,10 @@ fn read_message(message: &Value, items: &mut Vec<Item>) {
             let says = if role == Some("user") { Item::User } else { Item::Assistant };
             let reasoning = message["reasoning_content"].as_str().filter(|text| !text.is_empty());
             items.extend(reasoning.map(|text| Item::Thinking(text.to_owned())));
-            items.extend(message["content"].as_str().map(|text| says(text.to_owned())));
+            let beside_calls = |text: &&str| text.is_empty() && message["tool_calls"].is_array();
+            items.extend(
+                message["content"].as_str().filter(|text| !beside_calls(text)).map(|text| says(text.to_owned())),
+            );
             for block in list(&message["content"]) {
                 match block["type"].as_str() {
                     Some("thinking") => items.push(Item::Thinking(string(&block["thinking"]))),

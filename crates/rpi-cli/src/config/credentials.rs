@@ -89,18 +89,26 @@ impl Credentials {
 
     /// The first source that has a key. It runs no command. The error says why a source that was named gave none.
     pub fn find(&self, id: &str, provider: &ProviderSpec) -> Result<Found, Option<String>> {
-        let found = |source: &str, key: &str, bearer| Found { source: source.to_owned(), value: Lazy::Text(key.to_owned()), bearer };
+        let found = |source: &str, key: &str, bearer| Found {
+            source: source.to_owned(),
+            value: Lazy::Text(key.to_owned()),
+            bearer,
+        };
         let (bearer, mut problem) = (provider.auth_header == Some(true), None);
         if let Some((_, key)) = self.flag.as_ref().filter(|(owner, _)| owner == id) {
             return Ok(found("--api-key", key.trim(), bearer));
         }
         let saved = self.saved.get(id);
         match saved.and_then(|saved| Some((saved.access.as_deref()?, saved.expires))) {
-            Some((token, expires)) if expires == 0 || expires > now() / 1000 => return Ok(found("auth.json", token, true)),
+            Some((token, expires)) if expires == 0 || expires > now() / 1000 => {
+                return Ok(found("auth.json", token, true));
+            }
             Some(_) => problem = Some("its login has expired".to_owned()),
             None => {}
         }
-        for (source, value) in [("auth.json", saved.and_then(|it| it.key.as_ref())), ("models.json", provider.api_key.as_ref())] {
+        for (source, value) in
+            [("auth.json", saved.and_then(|it| it.key.as_ref())), ("models.json", provider.api_key.as_ref())]
+        {
             match value.filter(|value| !value.trim().is_empty()).map(|value| self.interpret(id, value)) {
                 Some(Ok(value)) => return Ok(Found { source: source.to_owned(), value, bearer }),
                 Some(Err(name)) => problem = Some(format!("{source} names the variable {name}, which is not set")),
@@ -108,7 +116,8 @@ impl Credentials {
             }
         }
         let names = (id == "anthropic").then_some(BEARER_VARIABLE).into_iter().chain(provider.key_variable.as_deref());
-        let mut set = names.filter_map(|name| Some(found(name, self.env.get(name)?, bearer || name == BEARER_VARIABLE)));
+        let mut set =
+            names.filter_map(|name| Some(found(name, self.env.get(name)?, bearer || name == BEARER_VARIABLE)));
         set.next().ok_or(problem)
     }
 
@@ -150,10 +159,15 @@ impl Credentials {
     pub fn survey(&self, catalogue: &Catalogue) -> Vec<String> {
         let named = catalogue.providers.values().filter_map(|provider| provider.key_variable.clone());
         let mut variables: Vec<_> = named.chain([BEARER_VARIABLE, "RPI_SERVER_TOKEN"].map(str::to_owned)).collect();
-        let saved = self.saved.iter().flat_map(|(id, it)| [&it.key, &it.access, &it.refresh].into_iter().flatten().map(move |key| (id, key)));
+        let saved = self
+            .saved
+            .iter()
+            .flat_map(|(id, it)| [&it.key, &it.access, &it.refresh].into_iter().flatten().map(move |key| (id, key)));
         let declared = catalogue.providers.iter().flat_map(|(id, provider)| {
             let headers = provider.headers.iter().chain(provider.models.iter().flat_map(|model| &model.headers));
-            let secret = headers.filter(|(name, _)| ["key", "auth", "token", "secret"].iter().any(|word| name.to_lowercase().contains(word)));
+            let secret = headers.filter(|(name, _)| {
+                ["key", "auth", "token", "secret"].iter().any(|word| name.to_lowercase().contains(word))
+            });
             secret.map(|(_, value)| value).chain(&provider.api_key).map(move |value| (id, value))
         });
         for (id, value) in saved.chain(declared).filter(|(_, value)| values::command_in(value).is_none()) {
@@ -188,7 +202,8 @@ impl Credentials {
         if let Some(output) = self.outputs.get(&command) {
             return Ok(output.clone());
         }
-        let output = values::run(&command).map_err(|why| bad_config(format!("the key command of {provider} failed: {why}")))?;
+        let output =
+            values::run(&command).map_err(|why| bad_config(format!("the key command of {provider} failed: {why}")))?;
         self.secrets.add(output.trim_start_matches("Bearer "));
         self.outputs.insert(command, output.clone());
         Ok(output)

@@ -20,7 +20,8 @@ pub(crate) struct Environment {
 impl Environment {
     pub fn of_process() -> Result<Self, Error> {
         let cwd = std::env::current_dir();
-        let cwd = cwd.map_err(|error| bad_config(format!("the working folder is gone ({error}); change to another")))?;
+        let cwd =
+            cwd.map_err(|error| bad_config(format!("the working folder is gone ({error}); change to another")))?;
         let (variables, home) = (std::env::vars_os().collect(), std::env::home_dir());
         let mut env = Self { variables, cwd, home, root: PathBuf::new(), agent: PathBuf::new() };
         let moved = env.get("RPI_CODING_AGENT_DIR").map(|folder| env.resolve(&env.cwd, folder));
@@ -41,7 +42,8 @@ impl Environment {
     }
 
     pub fn number(&self, name: &str) -> Result<Option<u32>, Error> {
-        let parse = |text: &str| text.parse().map_err(|_| bad_config(format!("{name} must be a whole number, not `{text}`")));
+        let parse =
+            |text: &str| text.parse().map_err(|_| bad_config(format!("{name} must be a whole number, not `{text}`")));
         self.get(name).map(parse).transpose()
     }
 

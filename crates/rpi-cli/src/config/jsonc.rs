@@ -23,7 +23,8 @@ pub(crate) struct Loaded<T> {
 
 /// An absent or empty file gives the default. An error names the file, the line and the key.
 pub(crate) fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<Loaded<T>, Error> {
-    let loaded: Option<Loaded<T>> = jsonc_parser::parse_to_serde_value(&text(path)?, &options()).map_err(|error| invalid(path, &error))?;
+    let loaded: Option<Loaded<T>> =
+        jsonc_parser::parse_to_serde_value(&text(path)?, &options()).map_err(|error| invalid(path, &error))?;
     Ok(loaded.unwrap_or_default())
 }
 
@@ -40,8 +41,11 @@ pub(crate) fn set(path: &Path, keys: &[&str], value: &Value) -> Result<bool, Err
     let _turn = take_turn(path).map_err(failed)?;
     let root = CstRootNode::parse(&text(path)?, &options()).map_err(|error| invalid(path, &error))?;
     let (last, parents) = keys.split_last().expect("a key is given");
-    let object = root.object_value_or_create().and_then(|top| parents.iter().try_fold(top, |it, key| it.object_value_or_create(key)));
-    let object = object.ok_or_else(|| bad_config(format!("{}: `{last}` cannot be set, as it is in no object", path.display())))?;
+    let object = root
+        .object_value_or_create()
+        .and_then(|top| parents.iter().try_fold(top, |it, key| it.object_value_or_create(key)));
+    let object = object
+        .ok_or_else(|| bad_config(format!("{}: `{last}` cannot be set, as it is in no object", path.display())))?;
     let existed = object.get(last).is_some();
     while let Some(old) = object.get(last).filter(|_| value.is_null()) {
         old.remove();
@@ -81,7 +85,8 @@ fn invalid(path: &Path, error: &ParseError) -> Error {
     let problem = if let ParseErrorKind::Custom(problem) = error.kind() { problem.clone() } else { error.to_string() };
     // A string in the wrong place may well be a key.
     let quoted = problem.split_once("string \"").and_then(|(before, rest)| Some((before, rest.rsplit_once('"')?)));
-    let shown = quoted.filter(|(_, (text, _))| text.len() >= 16).map(|(before, (_, after))| format!("{before}string{after}"));
+    let shown =
+        quoted.filter(|(_, (text, _))| text.len() >= 16).map(|(before, (_, after))| format!("{before}string{after}"));
     bad_config(format!("{}: {}", path.display(), shown.unwrap_or(problem)))
 }
 
@@ -107,6 +112,8 @@ fn input(value: &Value) -> CstInputValue {
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
         Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
-        Value::Object(fields) => CstInputValue::Object(fields.iter().map(|(key, it)| (key.clone(), input(it))).collect()),
+        Value::Object(fields) => {
+            CstInputValue::Object(fields.iter().map(|(key, it)| (key.clone(), input(it))).collect())
+        }
     }
 }

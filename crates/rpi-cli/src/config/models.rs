@@ -46,15 +46,19 @@ impl Models {
         self.credentials.reload()?;
         let file = Self::file(&self.env);
         let declared = jsonc::read::<Catalogue>(&file)?;
-        let known = ["providers", "api", "baseUrl", "apiKey", "authHeader", "headers", "models", "contextWindow", "maxTokens"];
+        let known =
+            ["providers", "api", "baseUrl", "apiKey", "authHeader", "headers", "models", "contextWindow", "maxTokens"];
         let slips = declared.unknown_keys.iter().filter_map(|key| {
             let meant = closest(key.rsplit('.').next()?, known).filter(|meant| !key.ends_with(meant))?;
             Some(format!("`{key}` means nothing; did you mean `{meant}`?"))
         });
-        let warnings = slips.chain(declared.value.warnings()).map(|warning| format!("{}: {warning}", file.display())).collect();
+        let warnings =
+            slips.chain(declared.value.warnings()).map(|warning| format!("{}: {warning}", file.display())).collect();
         self.catalogue = Catalogue::built_in();
         self.open_ended = self.catalogue.providers.keys().cloned().collect();
-        if let (Some(url), Some(anthropic)) = (self.env.get("ANTHROPIC_BASE_URL"), self.catalogue.providers.get_mut("anthropic")) {
+        if let (Some(url), Some(anthropic)) =
+            (self.env.get("ANTHROPIC_BASE_URL"), self.catalogue.providers.get_mut("anthropic"))
+        {
             anthropic.base_url = Some(url.to_owned());
         }
         self.catalogue.extend(declared.value);
@@ -70,7 +74,10 @@ impl Models {
     pub fn provider(&self, id: &str) -> Result<(&String, &ProviderSpec), Error> {
         self.catalogue.providers.iter().find(|(known, _)| known.eq_ignore_ascii_case(id)).ok_or_else(|| {
             let ids: Vec<_> = self.catalogue.providers.keys().map(String::as_str).collect();
-            Error::new(ErrorCode::NotFound, format!("there is no provider `{id}`. The providers are {}", ids.join(", ")))
+            Error::new(
+                ErrorCode::NotFound,
+                format!("there is no provider `{id}`. The providers are {}", ids.join(", ")),
+            )
         })
     }
 
@@ -94,33 +101,51 @@ impl Models {
     }
 
     /// The model that `[provider/]id[:level]` names, among those that pass `filter`.
-    pub fn find(&self, pattern: &str, filter: impl Fn(&Model) -> bool) -> Result<(Model, Option<ThinkingLevel>), Error> {
+    pub fn find(
+        &self,
+        pattern: &str,
+        filter: impl Fn(&Model) -> bool,
+    ) -> Result<(Model, Option<ThinkingLevel>), Error> {
         let pattern = pattern.trim();
         let split = pattern.rsplit_once(':').and_then(|(name, level)| Some((name, Some(level.parse().ok()?))));
-        let is_named = |model: &Model, name: &str| model.id.eq_ignore_ascii_case(name) || model.full_id().eq_ignore_ascii_case(name);
-        let (name, level) = split.filter(|_| !self.all().any(|model| is_named(&model, pattern))).unwrap_or((pattern, None));
+        let is_named = |model: &Model, name: &str| {
+            model.id.eq_ignore_ascii_case(name) || model.full_id().eq_ignore_ascii_case(name)
+        };
+        let (name, level) =
+            split.filter(|_| !self.all().any(|model| is_named(&model, pattern))).unwrap_or((pattern, None));
         let owner = name.split_once('/').and_then(|(provider, id)| Some((self.provider(provider).ok()?, id)));
 
         let mut found: Vec<_> = self.all().filter(|model| filter(model) && is_named(model, name)).collect();
         if found.is_empty() {
             let part = owner.map_or(name, |(_, id)| id).to_lowercase();
             let is_owned = |model: &Model| owner.is_none_or(|((provider, _), _)| model.provider == *provider);
-            found = self.all().filter(|model| filter(model) && is_owned(model) && model.id.to_lowercase().contains(&part)).collect();
+            found = self
+                .all()
+                .filter(|model| filter(model) && is_owned(model) && model.id.to_lowercase().contains(&part))
+                .collect();
         }
         if found.len() > 1 && found.iter().any(|model| self.is_ready(model)) {
             found.retain(|model| self.is_ready(model));
         }
         let problem = match (found.len(), owner) {
             (1, _) => return Ok((found.remove(0), level)),
-            (0, Some(((provider, spec), id))) if !id.is_empty() && (self.open_ended.contains(provider) || spec.models.is_empty()) => {
+            (0, Some(((provider, spec), id)))
+                if !id.is_empty() && (self.open_ended.contains(provider) || spec.models.is_empty()) =>
+            {
                 return Ok((self.retarget(spec.unlisted(provider, id)), level));
             }
             (0, _) => {
                 let meant = closest(name, self.all().flat_map(|model| [model.full_id(), model.id]));
-                let hint = meant.map_or_else(|| "`rpi --list-models` shows them all".to_owned(), |id| format!("Did you mean {id}?"));
+                let hint = meant.map_or_else(
+                    || "`rpi --list-models` shows them all".to_owned(),
+                    |id| format!("Did you mean {id}?"),
+                );
                 format!("unknown model: {name}. {hint}")
             }
-            _ => format!("`{name}` fits several models: {}", found.iter().map(Model::full_id).collect::<Vec<_>>().join(", ")),
+            _ => format!(
+                "`{name}` fits several models: {}",
+                found.iter().map(Model::full_id).collect::<Vec<_>>().join(", ")
+            ),
         };
         Err(Error::new(ErrorCode::NotFound, problem))
     }
@@ -129,8 +154,12 @@ impl Models {
     pub fn caveat(&self, model: &Model) -> Option<String> {
         let listed = &self.provider(&model.provider).ok()?.1.models;
         let is_priced = listed.iter().any(|spec| spec.cost.output > 0.0);
-        (is_priced && listed.iter().all(|spec| spec.id != model.id))
-            .then(|| format!("{} is not in the catalogue, so its cost is not counted. Declare it in models.json.", model.full_id()))
+        (is_priced && listed.iter().all(|spec| spec.id != model.id)).then(|| {
+            format!(
+                "{} is not in the catalogue, so its cost is not counted. Declare it in models.json.",
+                model.full_id()
+            )
+        })
     }
 
     pub fn credential(&mut self, model: &Model) -> Result<Credential, Error> {

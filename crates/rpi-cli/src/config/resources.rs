@@ -45,7 +45,8 @@ pub(crate) fn load(env: &Environment, layers: &Layers, args: &ResourceArgs) -> R
     let skills = search.places("skills", |settings| &settings.skill_dirs, !args.no_skills, &args.skill, &mut resources);
     skills.iter().for_each(|path| resources.load_skills(path));
     let find_templates = !args.no_prompt_templates;
-    let templates = search.places("prompts", |it| &it.prompt_dirs, find_templates, &args.prompt_template, &mut resources);
+    let templates =
+        search.places("prompts", |it| &it.prompt_dirs, find_templates, &args.prompt_template, &mut resources);
     templates.iter().for_each(|path| resources.load_templates(path));
     resources
 }
@@ -67,12 +68,16 @@ impl Search<'_> {
         resources: &mut Resources,
     ) -> Vec<PathBuf> {
         let Self { env, layers, .. } = self;
-        let named = |base: &Path, paths: &[PathBuf]| paths.iter().map(|path| (env.resolve(base, path), true)).collect::<Vec<_>>();
-        let shared = |base: Option<&Path>| base.filter(|_| kind == "skills").map(|base| (base.join(".agents/skills"), false));
+        let named = |base: &Path, paths: &[PathBuf]| {
+            paths.iter().map(|path| (env.resolve(base, path), true)).collect::<Vec<_>>()
+        };
+        let shared =
+            |base: Option<&Path>| base.filter(|_| kind == "skills").map(|base| (base.join(".agents/skills"), false));
         let mut places = Vec::new();
         if let Some(project) = layers.project.as_ref().filter(|_| discover) {
             places.extend(named(&layers.cwd, declared(&layers.project_settings).as_deref().unwrap_or_default()));
-            let mut packages: Vec<_> = project.join("packages").read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect();
+            let mut packages: Vec<_> =
+                project.join("packages").read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect();
             packages.sort();
             places.extend(packages.iter().chain([project]).map(|folder| (folder.join(kind), false)));
             places.extend(shared(Some(&layers.cwd)));
@@ -85,7 +90,9 @@ impl Search<'_> {
         places.extend(named(&env.cwd, from_flags));
         let (found, missing): (Vec<_>, Vec<_>) = places.into_iter().partition(|(path, _)| path.exists());
         let missing = missing.into_iter().filter(|(_, named)| *named);
-        resources.warnings.extend(missing.map(|(path, _)| format!("{} does not exist, so no {kind} come from it", path.display())));
+        resources
+            .warnings
+            .extend(missing.map(|(path, _)| format!("{} does not exist, so no {kind} come from it", path.display())));
         found.into_iter().map(|(path, _)| path).collect()
     }
 }

@@ -114,7 +114,11 @@ impl SettingsFile {
         value.scoped_models = value.scoped_models.or(value.enabled_models.take());
         // Other programs' keys are left alone; only what looks like a slip gets a word.
         for key in unknown_keys {
-            let every = json!(Self { retry: Some(Retry::default()), compaction: Some(Compaction::default()), ..Self::default() });
+            let every = json!(Self {
+                retry: Some(Retry::default()),
+                compaction: Some(Compaction::default()),
+                ..Self::default()
+            });
             let (group, name) = key.split_once('.').map_or((&every, &*key), |(group, name)| (&every[group], name));
             if let Some(meant) = closest(name, group.as_object().into_iter().flat_map(|fields| fields.keys())) {
                 warnings.push(format!("{}: `{key}` means nothing; did you mean `{meant}`?", path.display()));
@@ -132,12 +136,14 @@ impl SettingsFile {
                     inner.into_iter().filter(|(_, it)| !it.is_null()).for_each(|(name, it)| merged[&key][name] = it);
                 }
                 (value, true) => merged[&key] = value,
-                (_, false) => warnings.push(format!("{}: `{key}` is ignored; only the global settings can set it", path.display())),
+                (_, false) => warnings
+                    .push(format!("{}: `{key}` is ignored; only the global settings can set it", path.display())),
             }
         }
         // The global provider belongs with the global model.
         if project.default_model.is_some() || project.default_provider.is_some() {
-            (merged["defaultProvider"], merged["defaultModel"]) = (json!(project.default_provider), json!(project.default_model));
+            (merged["defaultProvider"], merged["defaultModel"]) =
+                (json!(project.default_provider), json!(project.default_model));
         }
         Self::deserialize(merged).expect("each field comes from valid settings")
     }

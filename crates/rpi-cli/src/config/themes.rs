@@ -14,7 +14,10 @@ use super::jsonc;
 pub(crate) fn find(name: &str, folders: &[PathBuf], cwd: &Path) -> Result<Theme, Error> {
     let by_path = name.ends_with(".json").then(|| cwd.join(name));
     let by_name = || folders.iter().map(|folder| folder.join(format!("{name}.json"))).find(|path| path.exists());
-    by_path.filter(|path| path.exists()).or_else(by_name).map_or_else(|| Ok(Theme { name: name.to_owned(), file: None }), |path| read(&path))
+    by_path
+        .filter(|path| path.exists())
+        .or_else(by_name)
+        .map_or_else(|| Ok(Theme { name: name.to_owned(), file: None }), |path| read(&path))
 }
 
 /// The theme files in `folders`. One that cannot be read is reported when it is chosen.
@@ -45,7 +48,8 @@ impl ThemeWatch {
         let real = path.canonicalize().ok()?;
         let folder = real.parent()?.to_owned();
         let on_event = move |event: notify::Result<notify::Event>| {
-            let changed = event.is_ok_and(|event| !matches!(event.kind, EventKind::Access(_)) && event.paths.contains(&real));
+            let changed =
+                event.is_ok_and(|event| !matches!(event.kind, EventKind::Access(_)) && event.paths.contains(&real));
             // A file that is half saved is skipped; its next event brings the rest.
             let theme = changed.then(|| read(&path).ok()).flatten();
             if let Some(theme) = theme.filter(|theme| theme.file.as_ref().is_some_and(|file| !file.json.is_null())) {

@@ -60,7 +60,8 @@ fn key(folder: &Path) -> String {
 
 fn recorded(env: &Environment, cwd: &Path, warnings: &mut Vec<String>) -> Option<bool> {
     let decisions = jsonc::read::<BTreeMap<PathBuf, Option<bool>>>(&env.agent.join("trust.json"));
-    let decisions = decisions.inspect_err(|error| warnings.push(format!("{error}. No project is trusted."))).ok()?.value;
+    let decisions =
+        decisions.inspect_err(|error| warnings.push(format!("{error}. No project is trusted."))).ok()?.value;
     if decisions.is_empty() {
         return None;
     }
@@ -72,7 +73,8 @@ fn items(env: &Environment, cwd: &Path) -> Vec<String> {
     let describe = |(name, what): &(&str, &str)| {
         let path = cwd.join(name);
         let Ok(entries) = path.read_dir() else { return path.exists().then(|| format!("{name}: {what}")) };
-        let mut inside: Vec<_> = entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        let mut inside: Vec<_> =
+            entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
         inside.sort();
         let listed = if *what == "sessions" { String::new() } else { format!(" ({})", inside.join(", ")) };
         (!inside.is_empty()).then(|| format!("{name}: {what}{listed}"))
@@ -108,12 +110,15 @@ struct Code {
 impl Code {
     fn of(env: &Environment, cwd: &Path, old: Option<&Self>) -> Self {
         let folder = cwd.join(".rpi");
-        let inside = |folder: &Path| folder.read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect::<Vec<_>>();
-        let declared = SettingsFile::read(&folder.join("settings.json"), &mut Vec::new()).ok().and_then(|it| it.extension_dirs);
+        let inside =
+            |folder: &Path| folder.read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect::<Vec<_>>();
+        let declared =
+            SettingsFile::read(&folder.join("settings.json"), &mut Vec::new()).ok().and_then(|it| it.extension_dirs);
         let declared = declared.into_iter().flatten().map(|path| env.resolve(cwd, path));
         let packages = inside(&folder.join("packages")).into_iter().map(|package| package.join("extensions"));
         let places = [folder.join("extensions"), folder.join("mcp.json")].into_iter().chain(packages).chain(declared);
-        let mut files: Vec<_> = places.flat_map(|place| [inside(&place), vec![place]].concat()).filter(|it| it.is_file()).collect();
+        let mut files: Vec<_> =
+            places.flat_map(|place| [inside(&place), vec![place]].concat()).filter(|it| it.is_file()).collect();
         if files.is_empty() {
             return Self::default();
         }
@@ -122,8 +127,12 @@ impl Code {
             let text: String = files.iter().map(|file| format!("{file:?} {}\n", part(file))).collect();
             blake3::hash(text.as_bytes()).to_string()
         };
-        let stamp = digest(&|file| format!("{:?}", file.metadata().ok().map(|it| (it.len(), it.modified().ok(), changed_at(&it)))));
-        let hash = |file: &Path| std::io::Result::Ok(blake3::Hasher::new().update_reader(std::fs::File::open(file)?)?.finalize());
+        let stamp = digest(&|file| {
+            format!("{:?}", file.metadata().ok().map(|it| (it.len(), it.modified().ok(), changed_at(&it))))
+        });
+        let hash = |file: &Path| {
+            std::io::Result::Ok(blake3::Hasher::new().update_reader(std::fs::File::open(file)?)?.finalize())
+        };
         match old.filter(|old| old.stamp == stamp) {
             Some(old) => old.clone(),
             None => Self { content: digest(&|file| hash(file).map(|it| it.to_string()).unwrap_or_default()), stamp },

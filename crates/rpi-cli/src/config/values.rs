@@ -11,7 +11,8 @@ pub(super) fn expand<'v>(value: &str, mut variable: impl FnMut(&str) -> Option<&
     let (mut out, mut rest) = (String::new(), value.trim());
     while let Some((before, after)) = rest.split_once('$') {
         out.push_str(before);
-        let bare = after.split_at(after.find(|it: char| !it.is_ascii_alphanumeric() && it != '_').unwrap_or(after.len()));
+        let bare =
+            after.split_at(after.find(|it: char| !it.is_ascii_alphanumeric() && it != '_').unwrap_or(after.len()));
         let (name, after_name) = after.strip_prefix('{').and_then(|inside| inside.split_once('}')).unwrap_or(bare);
         let (text, remaining) = match after.chars().next() {
             Some('$' | '!') => after.split_at(1),
@@ -29,8 +30,10 @@ pub(super) fn expand<'v>(value: &str, mut variable: impl FnMut(&str) -> Option<&
 /// A command's trimmed output. The error says what went wrong, without that output.
 pub(super) fn run(command: &str) -> Result<String, String> {
     let (shell, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };
-    let output = Command::new(shell).args([flag, command]).stdin(Stdio::null()).output().map_err(|error| error.to_string())?;
-    let [text, complaint] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).trim().to_owned());
+    let output =
+        Command::new(shell).args([flag, command]).stdin(Stdio::null()).output().map_err(|error| error.to_string())?;
+    let [text, complaint] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).trim().to_owned());
     match output.status.success() {
         true if text.is_empty() => Err("it printed nothing".to_owned()),
         true => Ok(text),

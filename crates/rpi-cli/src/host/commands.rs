@@ -63,7 +63,8 @@ impl CliHost {
     }
 
     fn add_local_server(&mut self, provider: String, base_url: String) -> BoxFuture<'static, Result<HostReply, Error>> {
-        let base_url = if base_url.contains("://") { base_url.trim().to_owned() } else { format!("http://{}", base_url.trim()) };
+        let base_url =
+            if base_url.contains("://") { base_url.trim().to_owned() } else { format!("http://{}", base_url.trim()) };
         let known = self.models.default_of(&provider).or_else(|_| self.models.default_of("vllm"));
         let asking = known.map(|model| (model.api, self.ask_server(Model { base_url: base_url.clone(), ..model })));
         let file = Models::file(&self.env);

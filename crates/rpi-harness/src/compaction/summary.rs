@@ -29,7 +29,8 @@ impl Summary {
         let mut prose = text.trim_end();
         let mut sections = [""; 3];
         for (name, found) in SECTIONS.iter().zip(&mut sections).rev() {
-            let inside = prose.strip_suffix(&format!("\n</{name}>")).and_then(|it| it.rsplit_once(&format!("<{name}>\n")));
+            let inside =
+                prose.strip_suffix(&format!("\n</{name}>")).and_then(|it| it.rsplit_once(&format!("<{name}>\n")));
             if let Some((before, section)) = inside {
                 (prose, *found) = (before.trim_end(), section);
             }
@@ -87,7 +88,8 @@ pub(crate) fn instruction(so_far: &str, piece: &str, words: u64, focus: Option<&
     if !so_far.is_empty() {
         _ = write!(text, "<summary-so-far>\n{so_far}\n</summary-so-far>\n\n");
     }
-    let scope = if so_far.is_empty() { "the transcript" } else { "the summary so far and the transcript that follows it" };
+    let scope =
+        if so_far.is_empty() { "the transcript" } else { "the summary so far and the transcript that follows it" };
     _ = write!(
         text,
         "<transcript>\n{piece}\n</transcript>\n\nWrite one summary of {scope}, in at most {words} words, under these \

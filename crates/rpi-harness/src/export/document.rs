@@ -14,10 +14,16 @@ pub(super) struct Document<'a> {
 }
 
 pub(super) enum Part<'a> {
-    Prompt { text: String, images: Vec<&'a Image> },
+    Prompt {
+        text: String,
+        images: Vec<&'a Image>,
+    },
     Answer(&'a str),
     /// Markdown that starts out hidden, such as thinking or a summary.
-    Aside { title: &'static str, text: &'a str },
+    Aside {
+        title: &'static str,
+        text: &'a str,
+    },
     Step(Step<'a>),
     Note(String),
 }
@@ -37,7 +43,8 @@ pub(super) struct Step<'a> {
 impl<'a> Document<'a> {
     pub fn new(header: &Header, tree: &Tree, entries: impl DoubleEndedIterator<Item = &'a EntryBody>) -> Self {
         // Backwards, so that each call meets the nearest result after it, even where ids repeat.
-        let (mut parts, mut results, mut models, mut usage) = (Vec::new(), HashMap::new(), Vec::new(), Usage::default());
+        let (mut parts, mut results, mut models, mut usage) =
+            (Vec::new(), HashMap::new(), Vec::new(), Usage::default());
         for entry in entries.rev() {
             match entry {
                 EntryBody::Message { message } => {
@@ -50,7 +57,9 @@ impl<'a> Document<'a> {
                 EntryBody::Compaction(compaction) => {
                     parts.push(Part::Aside { title: "Context compacted", text: &compaction.summary });
                 }
-                EntryBody::BranchSummary { summary, .. } => parts.push(Part::Aside { title: "Another branch", text: summary }),
+                EntryBody::BranchSummary { summary, .. } => {
+                    parts.push(Part::Aside { title: "Another branch", text: summary })
+                }
                 EntryBody::Custom { .. }
                 | EntryBody::ModelChange { .. }
                 | EntryBody::ThinkingLevelChange { .. }
@@ -79,7 +88,9 @@ fn parts_of<'a>(message: &'a Message, results: &mut HashMap<&'a str, &'a ToolRes
         Message::Assistant(answer) => {
             let blocks = answer.content.iter().filter_map(|block| match block {
                 Block::Text { text, .. } => Some(Part::Answer(text)),
-                Block::Thinking { text, .. } => (!text.trim().is_empty()).then_some(Part::Aside { title: "Thinking", text }),
+                Block::Thinking { text, .. } => {
+                    (!text.trim().is_empty()).then_some(Part::Aside { title: "Thinking", text })
+                }
                 Block::ToolCall(call) => Some(Part::Step(step(call, results.remove(call.id.as_str())))),
                 Block::Image(_) => None,
             });

@@ -60,7 +60,9 @@ fn diff(changes: &str) -> String {
 }
 
 fn pictures(images: &[&Image]) -> String {
-    let tag = |image: &&Image| format!("<img alt=\"\" src=\"data:{};base64,{}\">", escape(&image.mime_type), escape(&image.data));
+    let tag = |image: &&Image| {
+        format!("<img alt=\"\" src=\"data:{};base64,{}\">", escape(&image.mime_type), escape(&image.data))
+    };
     images.iter().map(tag).collect()
 }
 

@@ -14,7 +14,9 @@ pub(super) fn render(document: &Document<'_>) -> String {
             blocks.push("## Assistant".to_owned());
         }
         blocks.push(match part {
-            Part::Prompt { text, images } => format!("## User\n\n{}{}", fenced("text", text), "\n\n(image)".repeat(images.len())),
+            Part::Prompt { text, images } => {
+                format!("## User\n\n{}{}", fenced("text", text), "\n\n(image)".repeat(images.len()))
+            }
             Part::Answer(text) => prose(text),
             Part::Aside { title, text } => folded(title, &prose(text)),
             Part::Step(one) => step(one),
@@ -48,13 +50,15 @@ fn fenced(language: &str, text: &str) -> String {
 /// An answer as it is, unless it holds HTML or an image, or leaves a code block open that would swallow what follows.
 fn prose(text: &str) -> String {
     let probe = format!("{text}\n\n---");
-    let is_active = |event: &Event<'_>| matches!(event, Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Image { .. }));
+    let is_active =
+        |event: &Event<'_>| matches!(event, Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Image { .. }));
     let events: Vec<_> = Parser::new(&probe).collect();
     let contained = events.last() == Some(&Event::Rule) && !events.iter().any(is_active);
     if contained { text.trim().to_owned() } else { fenced("markdown", text) }
 }
 
 fn plain(text: &str) -> String {
-    let escaped = text.chars().flat_map(|letter| "\\`*_[]<>&#!|".contains(letter).then_some('\\').into_iter().chain([letter]));
+    let escaped =
+        text.chars().flat_map(|letter| "\\`*_[]<>&#!|".contains(letter).then_some('\\').into_iter().chain([letter]));
     escaped.map(|letter| if letter.is_control() { ' ' } else { letter }).collect()
 }

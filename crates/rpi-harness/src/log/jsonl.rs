@@ -97,7 +97,9 @@ impl JsonlStorage {
             self.length += size as u64;
             visit(&line);
         }
-        if self.length == 0 && !line.iter().zip(br#"{"kind":"header""#).all(|(byte, wanted)| [0, *wanted].contains(byte)) {
+        if self.length == 0
+            && !line.iter().zip(br#"{"kind":"header""#).all(|(byte, wanted)| [0, *wanted].contains(byte))
+        {
             // Not a torn header, so some other kind of file, which must not be repaired.
             visit(&line);
         }
@@ -150,7 +152,11 @@ impl Storage for JsonlStorage {
         io::copy(&mut file, &mut private_file().append(true).create(true).open(&aside)?)?;
         // Through a handle of its own: on Windows one that appends cannot truncate.
         OpenOptions::new().write(true).open(&self.path)?.set_len(self.length)?;
-        Ok(Some(format!("{}: its last line was cut short, and is set aside in {}", self.path.display(), aside.display())))
+        Ok(Some(format!(
+            "{}: its last line was cut short, and is set aside in {}",
+            self.path.display(),
+            aside.display()
+        )))
     }
 
     fn sync(&mut self) -> Option<SyncJob> {

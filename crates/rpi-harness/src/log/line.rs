@@ -64,13 +64,33 @@ pub(crate) enum Line {
     Header(Header),
     /// The header of a version that this program does not read.
     OtherVersion(u64),
-    Entry { lane: Option<String>, carried: Option<Box<Carried>>, entry: Box<Entry> },
-    Record { seq: u64, record: StoredRecord },
-    Lane { seq: u64, lane: String, leaf_id: Option<String> },
-    Name { seq: u64, name: Option<String> },
-    Label { seq: u64, target_id: String, label: Option<String> },
+    Entry {
+        lane: Option<String>,
+        carried: Option<Box<Carried>>,
+        entry: Box<Entry>,
+    },
+    Record {
+        seq: u64,
+        record: StoredRecord,
+    },
+    Lane {
+        seq: u64,
+        lane: String,
+        leaf_id: Option<String>,
+    },
+    Name {
+        seq: u64,
+        name: Option<String>,
+    },
+    Label {
+        seq: u64,
+        target_id: String,
+        label: Option<String>,
+    },
     /// Of a kind or type that a later program may write. It counts only for its `seq`.
-    Unknown { seq: u64 },
+    Unknown {
+        seq: u64,
+    },
 }
 
 /// The fields of every kind of line side by side, so that a line is read in one pass.
@@ -145,7 +165,9 @@ fn read(text: &[u8]) -> serde_json::Result<Line> {
                 ("operation_started", true) => id.map(StoredRecord::Started),
                 ("operation_finished", _) => run_id.map(StoredRecord::Finished),
                 ("assistant_frame", true) => op.map(|op| StoredRecord::Frame { op, frame }),
-                ("queue_enqueued", true) => queue.zip(target).map(|(queue, target)| StoredRecord::Queued { queue, target }),
+                ("queue_enqueued", true) => {
+                    queue.zip(target).map(|(queue, target)| StoredRecord::Queued { queue, target })
+                }
                 ("queue_cancelled", _) => entry_id.map(StoredRecord::Dequeued),
                 _ => None,
             };

@@ -53,7 +53,9 @@ impl Replay {
         match self.damaged[..] {
             [] => Vec::new(),
             [only] => vec![format!("{place}: line {only} is damaged, and was skipped")],
-            [first, ..] => vec![format!("{place}: {} damaged lines were skipped, from line {first}", self.damaged.len())],
+            [first, ..] => {
+                vec![format!("{place}: {} damaged lines were skipped, from line {first}", self.damaged.len())]
+            }
         }
     }
 
@@ -73,8 +75,14 @@ impl Replay {
 
     fn apply(&mut self, line: Line) {
         let seq = match line {
-            Line::Header(header) => return _ = self.header.get_or_insert(header),
-            Line::OtherVersion(version) => return self.other_version = Some(version),
+            Line::Header(header) => {
+                self.header.get_or_insert(header);
+                0
+            }
+            Line::OtherVersion(version) => {
+                self.other_version = Some(version);
+                0
+            }
             Line::Entry { lane, carried, entry } => {
                 if let Some(mut carried) = carried.filter(|_| self.skipping && self.tree.is_empty()) {
                     self.journal.open_runs.extend(carried.open_run.take());

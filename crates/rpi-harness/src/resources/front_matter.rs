@@ -40,7 +40,8 @@ fn with_prose_quoted(yaml: &str) -> String {
     let quote = |line: &str| {
         let (key, value) = line.split_once(": ").filter(|(key, _)| !key.starts_with([' ', '\t', '-', '#']))?;
         let value = value.trim();
-        let quoted = ['"', '\''].iter().any(|mark| value.starts_with(*mark) && !value[1..].contains(&format!("{mark} ")));
+        let quoted =
+            ['"', '\''].iter().any(|mark| value.starts_with(*mark) && !value[1..].contains(&format!("{mark} ")));
         let is_prose = key == "description" || value.contains(": ") || value.starts_with(['[', '<', '`', '*', '@']);
         let is_marked = value.is_empty() || quoted || value.starts_with(['|', '>']);
         (is_prose && !is_marked).then(|| format!("{key}: >-\n {value}"))

@@ -26,7 +26,9 @@ impl Skill {
         let text = read_text(&self.path).map_err(|error| problem(error.to_string()))?;
         let (_, body) = front_matter::split(&text).map_err(problem)?;
         let (name, location) = (escape(&self.name), escape(&self.path.to_string_lossy()));
-        Ok(format!("<skill name=\"{name}\" location=\"{location}\">\n{body}\n</skill>\n\n{request}").trim_end().to_owned())
+        Ok(format!("<skill name=\"{name}\" location=\"{location}\">\n{body}\n</skill>\n\n{request}")
+            .trim_end()
+            .to_owned())
     }
 }
 
@@ -34,7 +36,8 @@ impl Skill {
 pub(super) fn listing(skills: &[Skill]) -> Option<String> {
     let lines: String = (skills.iter().filter(|skill| !skill.hidden))
         .map(|skill| {
-            let [name, location, description] = [&skill.name, &*skill.path.to_string_lossy(), &skill.description].map(escape);
+            let [name, location, description] =
+                [&skill.name, &*skill.path.to_string_lossy(), &skill.description].map(escape);
             format!("<skill name=\"{name}\" location=\"{location}\">{description}</skill>\n")
         })
         .collect();
@@ -76,7 +79,8 @@ impl Resources {
             Err(problem) => return self.warn(path, problem),
         };
         let hidden = matter.hides_from_model();
-        let Some(description) = matter.description.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty()) else {
+        let Some(description) = matter.description.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
+        else {
             return self.warn(path, "a skill needs a `description` in its front matter");
         };
         let own_name = if path.ends_with(FILE) { path.parent().and_then(Path::file_name) } else { path.file_stem() };
@@ -87,7 +91,10 @@ impl Resources {
             return;
         }
         if description.chars().count() > LONGEST_DESCRIPTION {
-            self.warn(path, format!("its description has over {LONGEST_DESCRIPTION} characters, sent with every request"));
+            self.warn(
+                path,
+                format!("its description has over {LONGEST_DESCRIPTION} characters, sent with every request"),
+            );
         }
         self.skills.push(Skill { name, description, path: path.to_owned(), hidden });
     }

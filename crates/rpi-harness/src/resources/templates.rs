@@ -21,7 +21,16 @@ impl Template {
             let (value, after) = match placeholder(after) {
                 Some((first, count, after)) => {
                     used = true;
-                    (arguments.iter().skip(first.saturating_sub(1)).take(count).cloned().collect::<Vec<_>>().join(" "), after)
+                    (
+                        arguments
+                            .iter()
+                            .skip(first.saturating_sub(1))
+                            .take(count)
+                            .cloned()
+                            .collect::<Vec<_>>()
+                            .join(" "),
+                        after,
+                    )
                 }
                 None => ("$".to_owned(), after),
             };
@@ -39,7 +48,8 @@ fn placeholder(text: &str) -> Option<(usize, usize, &str)> {
         return Some((1, usize::MAX, rest));
     }
     if let Some((range, rest)) = text.strip_prefix("{@:").and_then(|inside| inside.split_once('}')) {
-        let (first, count) = range.split_once(':').map_or((range, Ok(usize::MAX)), |(first, count)| (first, count.parse()));
+        let (first, count) =
+            range.split_once(':').map_or((range, Ok(usize::MAX)), |(first, count)| (first, count.parse()));
         return Some((first.parse().ok()?, count.ok()?, rest));
     }
     let (digits, rest) = text.split_at(text.find(|letter: char| !letter.is_ascii_digit()).unwrap_or(text.len()));

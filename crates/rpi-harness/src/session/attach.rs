@@ -25,6 +25,7 @@ impl Session {
         let settings = host.settings(&cwd)?;
         let mut session = Self {
             workspace: Workspace::new(settings.workspace.clone()),
+            job_change: Box::pin(std::future::pending()),
             thinking: settings.thinking,
             host,
             settings,
@@ -77,8 +78,13 @@ impl Session {
     }
 
     pub(super) async fn open(&mut self, reference: &str) -> Result<(), Error> {
-        let path = self.settings.store.find(&self.resolve(reference).to_string_lossy()).or_else(|_| self.settings.store.find(reference))?;
-        let is_this = self.log.location().is_some_and(|own| Path::new(&own).canonicalize().ok() == path.canonicalize().ok());
+        let path = self
+            .settings
+            .store
+            .find(&self.resolve(reference).to_string_lossy())
+            .or_else(|_| self.settings.store.find(reference))?;
+        let is_this =
+            self.log.location().is_some_and(|own| Path::new(&own).canonicalize().ok() == path.canonicalize().ok());
         if is_this {
             self.branch_changed();
             return Ok(());
@@ -138,6 +144,7 @@ impl Session {
     fn settle_in(&mut self) {
         self.resources = self.host.resources(&self.cwd);
         self.context = Context::of(self.log.tree());
+        self.job_change = super::jobs::next_change(&self.workspace);
         self.tools.built_in = self.workspace.tools();
         if let Some(access) = self.tools.file_access.clone() {
             self.workspace.set_file_access(access);
@@ -163,5 +170,9 @@ fn git_branch(cwd: &Path) -> Option<String> {
     let pointer = read(folder.join(".git"));
     let git = folder.join(pointer.as_deref().and_then(|text| text.trim().strip_prefix("gitdir: ")).unwrap_or(".git"));
     let head = read(git.join("HEAD"))?;
-    Some(head.trim().strip_prefix("ref: refs/heads/").map_or_else(|| head.trim().chars().take(8).collect(), str::to_owned))
+    Some(
+        head.trim()
+            .strip_prefix("ref: refs/heads/")
+            .map_or_else(|| head.trim().chars().take(8).collect(), str::to_owned),
+    )
 }

@@ -67,7 +67,9 @@ impl Session {
         let done = |()| Now(Reply::Done);
         Ok(match command {
             Command::Prompt(prompt) => self.prompt(prompt).await?,
-            Command::Queue { message, delivery } => Now(Reply::Queued { id: self.enqueue(self.masked(*message), delivery)? }),
+            Command::Queue { message, delivery } => {
+                Now(Reply::Queued { id: self.enqueue(self.masked(*message), delivery)? })
+            }
             Command::Dequeue { id } => Now(Reply::Dequeued(self.dequeue(id.as_deref())?)),
             Command::Continue => WhenIdle(Idle::Continue),
             Command::Compact { instructions } => WhenIdle(Idle::Run(Work::Compact { focus: instructions })),
@@ -79,7 +81,9 @@ impl Session {
             }
             Command::Answer { id, answer } => self.clients.answer(&id, answer).map(done)?,
 
-            Command::SetModel { pattern } => self.connect(Some(&pattern)).and_then(|()| self.choice_changed()).map(done)?,
+            Command::SetModel { pattern } => {
+                self.connect(Some(&pattern)).and_then(|()| self.choice_changed()).map(done)?
+            }
             Command::SetThinking { level } => {
                 self.thinking = level;
                 self.choice_changed().map(done)?
@@ -96,7 +100,9 @@ impl Session {
             Command::AppendEntry { custom_type, data } => Now(self.append_custom(custom_type, data)?),
 
             Command::Navigate { target, summarize: false, .. } => WhenIdle(Idle::Navigate(target)),
-            Command::Navigate { target, instructions, .. } => WhenIdle(Idle::Run(Work::Navigate { target, focus: instructions })),
+            Command::Navigate { target, instructions, .. } => {
+                WhenIdle(Idle::Run(Work::Navigate { target, focus: instructions }))
+            }
             Command::NewSession => WhenIdle(Idle::New),
             Command::OpenSession { reference } => WhenIdle(Idle::Open(reference)),
             Command::Fork { reference, entry_id } => WhenIdle(Idle::Fork { reference, entry_id }),
@@ -110,7 +116,8 @@ impl Session {
             Command::PreviewRestore { restore } => WhenIdle(Idle::PreviewRestore(restore)),
             Command::Restore { restore, overwrite } => WhenIdle(Idle::Restore { restore, overwrite }),
             Command::GetDiff { all } => Now(self.diff(all).await?),
-            Command::Background | Command::StopJob { .. } => return Err(Error::new(ErrorCode::NotFound, "there is no such job")),
+            Command::Background => self.send_to_background().map(done)?,
+            Command::StopJob { id } => self.stop_job(id).map(done)?,
 
             Command::Expand { text } => Now(Reply::Text(self.expand(&text)?.unwrap_or(text))),
             Command::CheckModel => self.model().map(drop).map(done)?,

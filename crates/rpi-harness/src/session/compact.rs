@@ -68,10 +68,18 @@ impl Session {
 
     pub(super) async fn compact_on_demand(&mut self, id: String, focus: Option<&str>) -> Result<Outcome, Halt> {
         let compacted = self.compact(id, Reason::Asked { focus }).await?;
-        Ok(if compacted { Outcome::Completed } else { Outcome::Declined("There is nothing to compact yet.".to_owned()) })
+        Ok(if compacted {
+            Outcome::Completed
+        } else {
+            Outcome::Declined("There is nothing to compact yet.".to_owned())
+        })
     }
 
-    pub(super) async fn navigate_with_summary(&mut self, target: Option<&str>, focus: Option<&str>) -> Result<Outcome, Halt> {
+    pub(super) async fn navigate_with_summary(
+        &mut self,
+        target: Option<&str>,
+        focus: Option<&str>,
+    ) -> Result<Outcome, Halt> {
         let tree = self.log.whole()?;
         let shared: std::collections::HashSet<_> = tree.path_to(target)?.map(|entry| &entry.id).collect();
         let left = tree.branch().take_while(|entry| !shared.contains(&entry.id));
@@ -139,14 +147,17 @@ impl Session {
                 if tokens(&trimmed) < tokens(old) * 3 / 4 + tokens(&tail) {
                     self.warn(format!("Old tool output was trimmed, as no summary could be had ({error})."));
                     let summary = Some(earlier.to_string()).filter(|text| !text.is_empty());
-                    let summary = summary.unwrap_or_else(|| "Nothing was summarised; old tool output was trimmed.".to_owned());
+                    let summary =
+                        summary.unwrap_or_else(|| "Nothing was summarised; old tool output was trimmed.".to_owned());
                     return Ok(Some(Compaction { summary, retained_tail: trimmed, ..Compaction::default() }));
                 }
                 match reason {
                     Reason::Asked { .. } => return Err(Halt::Failed(error.into())),
                     // The request may fit all the same.
                     Reason::Threshold => return Ok(None),
-                    Reason::Overflow => self.warn(format!("Old messages were cut short, as no summary could be had ({error}).")),
+                    Reason::Overflow => {
+                        self.warn(format!("Old messages were cut short, as no summary could be had ({error})."))
+                    }
                 }
                 clip(format!("{}\n\n{text}", earlier.prose).trim(), limit).into_owned()
             }
@@ -154,7 +165,13 @@ impl Session {
         let mut summary = Summary { prose, ..earlier };
         summary.absorb(old, &tail, limit / 2);
         let (details, usage) = (Some(summary.files.clone()), Some(usage));
-        Ok(Some(Compaction { summary: summary.to_string(), retained_tail: tail, details, usage, ..Compaction::default() }))
+        Ok(Some(Compaction {
+            summary: summary.to_string(),
+            retained_tail: tail,
+            details,
+            usage,
+            ..Compaction::default()
+        }))
     }
 
     fn store_compaction(&mut self, id: String, mut compaction: Compaction, before: u64) -> Result<(), Halt> {
@@ -163,7 +180,8 @@ impl Session {
         }
         self.settings.rules.secrets.mask(&mut compaction.summary);
         compaction.tokens_before = before;
-        compaction.tokens_after = Some(self.preamble_tokens + text_tokens(&compaction.summary) + tokens(&compaction.retained_tail));
+        compaction.tokens_after =
+            Some(self.preamble_tokens + text_tokens(&compaction.summary) + tokens(&compaction.retained_tail));
         // A reader that skips to this entry would miss the records of queued messages.
         let open_run = self.run.as_ref().map(|run| run.info.id.clone());
         let carried = self.queue.items.is_empty().then(|| self.log.tree().carry(open_run));
@@ -207,7 +225,8 @@ impl Session {
                 }
                 Ok(answer) => {
                     *usage += answer.usage;
-                    (summary, text) = (clip(answer.text().trim(), bytes_for(budget.summary).max(SMALLEST_PIECE)).into_owned(), rest);
+                    (summary, text) =
+                        (clip(answer.text().trim(), bytes_for(budget.summary).max(SMALLEST_PIECE)).into_owned(), rest);
                 }
                 Err(ProviderError { fault: Fault::Overflow { .. }, .. }) if piece.len() > SMALLEST_PIECE + 4 => {
                     size = piece.len() / 2;

@@ -93,11 +93,14 @@ impl Session {
     pub(super) fn record_choices(&mut self) -> Result<(), Error> {
         let recorded = self.log.tree().choices();
         let model = self.model.as_ref().ok().map(|model| model.provider.model());
-        let model = model.map(|model| (model.provider.clone(), model.id.clone())).filter(|it| Some(it) != recorded.model.as_ref());
+        let model = model
+            .map(|model| (model.provider.clone(), model.id.clone()))
+            .filter(|it| Some(it) != recorded.model.as_ref());
         let tools = self.tools.chosen.clone().filter(|names| Some(names) != recorded.tools.as_ref());
         let changes = [
             model.map(|(provider, model_id)| EntryBody::ModelChange { provider, model_id }),
-            (recorded.thinking != Some(self.thinking)).then_some(EntryBody::ThinkingLevelChange { thinking_level: self.thinking }),
+            (recorded.thinking != Some(self.thinking))
+                .then_some(EntryBody::ThinkingLevelChange { thinking_level: self.thinking }),
             tools.map(|active_tool_names| EntryBody::ActiveToolsChange { active_tool_names }),
         ];
         changes.into_iter().flatten().try_for_each(|change| self.append(new_id(), change).map(drop))

@@ -45,7 +45,8 @@ impl Session {
 
     /// The files that `text` names as `@path` or `@"a path"`. Anything else after an `@` is just text.
     fn mentioned_files(&self, text: &str) -> Vec<PathBuf> {
-        let starts = text.match_indices('@').filter(|(at, _)| *at == 0 || text[..*at].ends_with([' ', '\n', '\t', '(']));
+        let starts =
+            text.match_indices('@').filter(|(at, _)| *at == 0 || text[..*at].ends_with([' ', '\n', '\t', '(']));
         let mut files = Vec::new();
         for rest in starts.map(|(at, _)| &text[at + 1..]).take(1000) {
             let quoted = rest.strip_prefix('"').and_then(|inside| Some(inside.split_once('"')?.0));

@@ -23,9 +23,11 @@ impl Session {
             meter: self.meter(),
             recent: page(self.log.tree().branch(), RECENT),
             queue: self.queue.items.clone(),
-            jobs: Vec::new(),
+            jobs: self.workspace.jobs().list(),
             run: run.map(|run| run.info.clone()),
-            answer: run.and_then(|run| run.partial.as_ref()).map(|partial| (partial.id.clone(), partial.message.clone())),
+            answer: run
+                .and_then(|run| run.partial.as_ref())
+                .map(|partial| (partial.id.clone(), partial.message.clone())),
             running_calls: run.map(|run| run.running_calls.clone()).unwrap_or_default(),
             questions: self.clients.questions(),
             unanswered: run.is_none() && self.context.is_unanswered(),
@@ -66,9 +68,7 @@ impl Session {
     }
 
     pub(super) fn custom_entries(&mut self, query: &BranchQuery) -> Result<Page, Error> {
-        let wanted = |entry: &&Arc<Entry>| {
-            matches!(&entry.body, EntryBody::Custom { custom_type, .. } if query.custom_types.contains(custom_type))
-        };
+        let wanted = |entry: &&Arc<Entry>| matches!(&entry.body, EntryBody::Custom { custom_type, .. } if query.custom_types.contains(custom_type));
         let (branch, limit) = (self.log.whole()?.branch(), query.limit.unwrap_or(usize::MAX));
         let entries = if query.newest_first {
             let older = branch.skip_while(|entry| query.after_seq.is_some_and(|seq| entry.seq >= seq));
@@ -84,7 +84,8 @@ impl Session {
         let (tree, mut calls) = (self.log.whole()?, Calls::default());
         let nodes = tree.entries().iter().map(|entry| {
             let (kind, text) = calls.describe_entry(entry);
-            let (id, parent_id, label) = (entry.id.clone(), entry.parent_id.clone(), tree.label(&entry.id).map(str::to_owned));
+            let (id, parent_id, label) =
+                (entry.id.clone(), entry.parent_id.clone(), tree.label(&entry.id).map(str::to_owned));
             TreeNode { id, parent_id, kind, text, label, timestamp: entry.timestamp }
         });
         Ok(Reply::Tree { nodes: nodes.collect(), leaf_id: tree.leaf_id().map(str::to_owned) })
@@ -92,13 +93,15 @@ impl Session {
 
     pub(super) fn context_report(&self) -> ContextReport {
         let item = |group: &str, label: String, tokens| ContextItem { group: group.to_owned(), label, tokens };
-        let system = self.system_parts().into_iter().map(|(label, text)| item("System prompt", label, text_tokens(&text)));
+        let system =
+            self.system_parts().into_iter().map(|(label, text)| item("System prompt", label, text_tokens(&text)));
         let tools = self.preamble.tools.iter().map(|tool| item("Tools", tool.name.clone(), tool_tokens(tool)));
         let mut calls = Calls::default();
         let messages = self.context.messages().iter().map(|message| {
             let (kind, text) = calls.describe(message);
             let speaker = match kind {
                 NodeKind::Prompt => "You: ",
+                NodeKind::Answer if text.is_empty() => "Model: (calls)",
                 NodeKind::Answer => "Model: ",
                 NodeKind::Shell => "!",
                 NodeKind::ToolResult | NodeKind::Summary | NodeKind::Checkpoint | NodeKind::Other => "",
@@ -117,7 +120,8 @@ impl Session {
 
     pub(super) fn stats(&mut self) -> Result<Stats, Error> {
         let tree = self.log.whole()?;
-        let (mut stats, mut by_model) = (Stats { retries: self.retries, usage: tree.usage(), ..Stats::default() }, BTreeMap::new());
+        let (mut stats, mut by_model) =
+            (Stats { retries: self.retries, usage: tree.usage(), ..Stats::default() }, BTreeMap::new());
         for entry in tree.entries() {
             stats.compactions += u64::from(matches!(entry.body, EntryBody::Compaction(_)));
             let Some(message) = entry.message() else { continue };
@@ -161,8 +165,12 @@ impl<'a> Calls<'a> {
                 None => (NodeKind::Other, custom_type.clone()),
             },
             EntryBody::ModelChange { provider, model_id } => (NodeKind::Other, format!("model {provider}/{model_id}")),
-            EntryBody::ThinkingLevelChange { thinking_level } => (NodeKind::Other, format!("thinking {}", thinking_level.name())),
-            EntryBody::ActiveToolsChange { active_tool_names } => (NodeKind::Other, format!("tools {}", active_tool_names.join(", "))),
+            EntryBody::ThinkingLevelChange { thinking_level } => {
+                (NodeKind::Other, format!("thinking {}", thinking_level.name()))
+            }
+            EntryBody::ActiveToolsChange { active_tool_names } => {
+                (NodeKind::Other, format!("tools {}", active_tool_names.join(", ")))
+            }
         }
     }
 
@@ -171,10 +179,8 @@ impl<'a> Calls<'a> {
             Message::User(user) => (NodeKind::Prompt, user.typed.clone().unwrap_or_else(|| user.content.text())),
             Message::Assistant(answer) => {
                 self.0.extend(answer.tool_calls().map(|call| (call.id.as_str(), call)));
-                let names: Vec<_> = answer.tool_calls().map(|call| call.name.as_str()).collect();
-                let calls = (!names.is_empty()).then(|| format!("(calls {})", names.join(", ")));
                 let text = Some(answer.text()).filter(|text| !text.trim().is_empty());
-                (NodeKind::Answer, start_of(&text.or(calls).or(answer.error_message.clone()).unwrap_or_default()))
+                (NodeKind::Answer, start_of(&text.or(answer.error_message.clone()).unwrap_or_default()))
             }
             Message::ToolResult(result) => {
                 let target = self.0.remove(result.tool_call_id.as_str()).and_then(ToolCall::target).unwrap_or_default();

@@ -19,9 +19,17 @@ use crate::log::Record;
 pub(super) enum Work {
     /// Without a message, the model answers the conversation as it stands.
     Prompt(Option<Arc<Message>>),
-    Compact { focus: Option<String> },
-    Navigate { target: Option<String>, focus: Option<String> },
-    Shell { command: String, share: bool },
+    Compact {
+        focus: Option<String>,
+    },
+    Navigate {
+        target: Option<String>,
+        focus: Option<String>,
+    },
+    Shell {
+        command: String,
+        share: bool,
+    },
 }
 
 pub(super) struct ActiveRun {
@@ -56,10 +64,14 @@ impl Session {
         let compaction_id = new_id();
         let (kind, intent) = match &work {
             // The prompt is stored once, as an entry.
-            Work::Prompt(_) => (RunKind::Prompt, Some(json!({ "kind": "run", "originalPrompt": [], "initialMessages": [] }))),
-            Work::Compact { .. } => (RunKind::Compaction, Some(json!({ "kind": "compaction", "resultEntryId": compaction_id }))),
+            Work::Prompt(_) => {
+                (RunKind::Prompt, Some(json!({ "kind": "run", "originalPrompt": [], "initialMessages": [] })))
+            }
+            Work::Compact { .. } => {
+                (RunKind::Compaction, Some(json!({ "kind": "compaction", "resultEntryId": compaction_id })))
+            }
             Work::Navigate { .. } => (RunKind::Navigation, None),
-            Work::Shell { command, .. } => (RunKind::Shell { command: command.clone() }, None),
+            Work::Shell { command, share } => (RunKind::Shell { command: command.clone(), share: *share }, None),
         };
         let journaled = intent.is_some();
         if let Some(intent) = intent {
@@ -68,7 +80,14 @@ impl Session {
         }
         let (info, cancel) = (Run { id: id.clone(), kind, started_at: now() }, CancellationToken::new());
         self.clients.send(Event::RunStart(info.clone()));
-        self.run = Some(ActiveRun { info, cancel: cancel.clone(), partial: None, running_calls: Vec::new(), answers: 0, failure: None });
+        self.run = Some(ActiveRun {
+            info,
+            cancel: cancel.clone(),
+            partial: None,
+            running_calls: Vec::new(),
+            answers: 0,
+            failure: None,
+        });
 
         let result = match work {
             Work::Prompt(message) => self.answer_prompt(message, &cancel).await,
@@ -83,7 +102,11 @@ impl Session {
         let failure = self.run.take().and_then(|run| run.failure).or(self.deliver_notes().err());
         let mut outcome = failure.map_or_else(|| result.unwrap_or_else(Outcome::from), Outcome::Failed);
         if journaled {
-            let error = if let Outcome::Failed(error) = &outcome { Some(json!({ "code": error.code, "message": error.message })) } else { None };
+            let error = if let Outcome::Failed(error) = &outcome {
+                Some(json!({ "code": error.code, "message": error.message }))
+            } else {
+                None
+            };
             self.log.record(&Record::OperationFinished { run_id: &id, outcome: outcome.name(), error });
         }
         if let (Err(error), false) = (self.save_now().await, matches!(outcome, Outcome::Failed(_))) {
@@ -97,7 +120,11 @@ impl Session {
         outcome
     }
 
-    async fn answer_prompt(&mut self, prompt: Option<Arc<Message>>, cancel: &CancellationToken) -> Result<Outcome, Halt> {
+    async fn answer_prompt(
+        &mut self,
+        prompt: Option<Arc<Message>>,
+        cancel: &CancellationToken,
+    ) -> Result<Outcome, Halt> {
         self.model()?;
         self.warn_of_missing_tools();
         self.record_choices()?;
@@ -116,7 +143,13 @@ impl Session {
         Ok(Outcome::Completed)
     }
 
-    async fn run_shell(&mut self, id: &str, command: &str, share: bool, cancel: &CancellationToken) -> Result<Outcome, Halt> {
+    async fn run_shell(
+        &mut self,
+        id: &str,
+        command: &str,
+        share: bool,
+        cancel: &CancellationToken,
+    ) -> Result<Outcome, Halt> {
         let (workspace, (sender, mut signals)) = (self.workspace.clone(), mpsc::unbounded_channel());
         let call = Call::new(id.to_owned(), cancel.clone(), sender);
         let mut running = std::pin::pin!(workspace.run_user_command(command, &call));
@@ -150,7 +183,12 @@ impl Session {
         let Some(run) = &mut self.run else { return };
         match event {
             Event::AnswerStart { id, message } => {
-                run.partial = Some(Partial { id: id.clone(), message: (**message).clone(), number: run.answers, saved: Vec::new() });
+                run.partial = Some(Partial {
+                    id: id.clone(),
+                    message: (**message).clone(),
+                    number: run.answers,
+                    saved: Vec::new(),
+                });
                 run.answers += 1;
             }
             Event::Delta(delta) => {

@@ -46,7 +46,8 @@ impl Toolset {
         let is_active = |(tool, added): &(&Arc<dyn Tool>, bool)| {
             let name = &tool.spec().name;
             let by_default = || *added || settings.default_tools.contains(name);
-            self.chosen.as_ref().map_or_else(by_default, |names| names.contains(name)) && !settings.excluded_tools.contains(name)
+            self.chosen.as_ref().map_or_else(by_default, |names| names.contains(name))
+                && !settings.excluded_tools.contains(name)
         };
         self.active = self.all().into_iter().filter(is_active).map(|(tool, _)| tool.clone()).collect();
     }
@@ -86,7 +87,8 @@ impl Session {
         }
         let names: Vec<_> = self.tools.all().iter().map(|(tool, _)| tool.spec().name.clone()).collect();
         let wanted = self.tools.chosen.as_ref().unwrap_or(&self.settings.default_tools).iter();
-        let missing: Vec<_> = wanted.chain(&self.settings.excluded_tools).filter(|name| !names.contains(name)).cloned().collect();
+        let missing: Vec<_> =
+            wanted.chain(&self.settings.excluded_tools).filter(|name| !names.contains(name)).cloned().collect();
         if !missing.is_empty() {
             self.warn(format!("No tool is named {}. The tools are {}.", missing.join(" or "), names.join(", ")));
         }

@@ -79,15 +79,17 @@ impl Import {
                 let retained_tail = self.tail(parent_id.as_deref(), node["firstKeptEntryId"].as_str());
                 EntryBody::Compaction(Compaction { retained_tail, ..Compaction::deserialize(&node).ok()? })
             }
-            "model_change" | "thinking_level_change" | "custom" | "branch_summary" => EntryBody::deserialize(&node).ok()?,
+            "model_change" | "thinking_level_change" | "custom" | "branch_summary" => {
+                EntryBody::deserialize(&node).ok()?
+            }
             "session_info" => {
- self.tree.set_name(text(&node["name"]));
- return Some(());
- }
+                self.tree.set_name(text(&node["name"]));
+                return Some(());
+            }
             "label" => {
- self.tree.set_label(text(&node["targetId"])?, text(&node["label"]));
- return Some(());
- }
+                self.tree.set_label(text(&node["targetId"])?, text(&node["label"]));
+                return Some(());
+            }
             _ => return Some(()),
         };
         self.leaf = Some(id.clone());
@@ -128,9 +130,7 @@ fn edits_on_last_branch(nodes: &[(usize, Value)]) -> HashMap<String, Value> {
 
 fn convert(mut message: Value, timestamp: u64) -> Option<Message> {
     let content = content_of(&message);
-    let custom = |role: &str, data: &Value| {
-        json!({ "kind": "custom", "role": role, "content": content, "data": data, "timestamp": timestamp })
-    };
+    let custom = |role: &str, data: &Value| json!({ "kind": "custom", "role": role, "content": content, "data": data, "timestamp": timestamp });
     let kind = match message["role"].as_str().unwrap_or("custom") {
         "user" => "user",
         "assistant" => "assistant",

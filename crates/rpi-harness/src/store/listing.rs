@@ -67,7 +67,8 @@ pub(super) fn describe(candidate: &Candidate) -> Option<SessionInfo> {
                 }
                 _ => first_prompt = Some(String::new()),
             },
-            Line::Record { .. } | Line::Lane { .. } | Line::Name { .. } | Line::Label { .. } | Line::Unknown { .. } => {}
+            Line::Record { .. } | Line::Lane { .. } | Line::Name { .. } | Line::Label { .. } | Line::Unknown { .. } => {
+            }
         }
     }
     let modified_at = candidate.modified.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64);
@@ -94,7 +95,8 @@ pub(super) fn mentions(path: &Path, wanted: &str) -> bool {
     let wanted = wanted.to_lowercase();
     let Ok(file) = File::open(path) else { return false };
     let skipped = [&br#""kind":"record""#[..], br#""kind":"tool_result""#].map(memmem::Finder::new);
-    let spoken = lines(file).filter(|text| skipped.iter().all(|mark| mark.find(&text[..text.len().min(300)]).is_none()));
+    let spoken =
+        lines(file).filter(|text| skipped.iter().all(|mark| mark.find(&text[..text.len().min(300)]).is_none()));
     let mut texts = spoken.filter_map(|text| match Line::parse(&text).ok()? {
         Line::Entry { entry, .. } => Some(entry.message()?.text()),
         Line::Name { name, .. } => name,
@@ -108,7 +110,9 @@ fn name(mut file: &File, start: u64) -> Option<String> {
     file.seek(SeekFrom::Start(start)).ok()?;
     let mark = memmem::Finder::new(NAME_MARK);
     let names = lines(file).filter(|text| mark.find(&text[..text.len().min(100)]).is_some());
-    names.filter_map(|text| if let Ok(Line::Name { name, .. }) = Line::parse(&text) { Some(name) } else { None }).last()?
+    names
+        .filter_map(|text| if let Ok(Line::Name { name, .. }) = Line::parse(&text) { Some(name) } else { None })
+        .last()?
 }
 
 /// An over-long line comes in pieces, none of which is JSON.

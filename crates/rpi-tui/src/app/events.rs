@@ -159,7 +159,7 @@ impl App {
     }
 
     fn start_run(&mut self, run: Run) {
-        if let RunKind::Shell { command } = &run.kind {
+        if let RunKind::Shell { command, .. } = &run.kind {
             self.feed.start_call(Call::shell(&run.id, command, true));
         }
         self.status = Some(Status::new(&run));

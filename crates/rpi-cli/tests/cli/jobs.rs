@@ -1,0 +1,1 @@
+//! The jobs, through the binary.

@@ -1,0 +1,1 @@
+//! The undo, through the binary.
