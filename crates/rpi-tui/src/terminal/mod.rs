@@ -1,6 +1,6 @@
 //! The real terminal: its modes, its input and the signals that concern it.
 
-#[cfg(any(unix, test))]
+#[cfg(unix)]
 mod decoder;
 mod input;
 #[cfg(unix)]
