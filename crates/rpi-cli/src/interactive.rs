@@ -1,40 +1,68 @@
 //! Runs the terminal interface as a client of a session.
 
+use std::io::{self, Write};
 use std::sync::Arc;
 
-use rpi_protocol::Command;
-use rpi_tui::{ExitReason, Options};
+use rpi_protocol::{Client, Command};
+use rpi_tui::{Colors, Exit, ExitReason, Options, TerminalFacts};
 
 use crate::args::{Args, TuiMode};
 use crate::config::Environment;
-use crate::console;
 use crate::failure::Failure;
 use crate::input::Input;
 use crate::launch::{Audience, launch};
 
+/// Starts a session on this machine, and ends it when the user leaves.
 pub(crate) async fn run(env: Arc<Environment>, args: Args) -> Result<(), Failure> {
-    let options = Options {
-        version: env!("CARGO_PKG_VERSION").to_owned(),
-        state_dir: Some(env.agent.join("tui")),
-        prompts: Input::gather(&env, &args.messages, false)?.into_prompts(),
-        pick_session: args.session.resume,
-        fullscreen: args.tui_mode == TuiMode::Fullscreen,
-        editor: ["RPI_EXTERNAL_EDITOR", "VISUAL", "EDITOR"]
-            .into_iter()
-            .find_map(|name| env.get(name))
-            .map(str::to_owned),
-        ..Options::default()
-    };
+    let options = options(&env, &args)?;
     let session = launch(env, &args, Audience::Person).await?;
-    let client = session.attach();
-    let exit = rpi_agent::blocking(move || rpi_tui::run(client, options)).await;
+    let exit = show(session.attach(), options).await;
     session.attach().call(Command::Close).await?;
-    let exit = exit.map_err(|error| Failure::new(format!("the terminal failed: {error}")))?;
-    if let Some(id) = exit.resumable {
-        console::note(&format!("Continue with: rpi --session {id}"));
+    let Exit { reason, resumable } = exit?;
+    if let Some(id) = resumable {
+        // The terminal may be gone.
+        let _ = writeln!(io::stdout(), "\nResume with: rpi --session {id}");
     }
-    match exit.reason {
+    match reason {
         ExitReason::Quit | ExitReason::SessionEnded => Ok(()),
         ExitReason::Signal(number) => Err(Failure::signal(number)),
+    }
+}
+
+/// Runs the interface on a thread of its own, for a session that may be anywhere. The session outlives it.
+pub(crate) async fn show(client: Client, options: Options) -> Result<Exit, Failure> {
+    let exit = rpi_agent::blocking(move || rpi_tui::run(client, options)).await;
+    exit.map_err(|error| Failure::new(error.to_string()))
+}
+
+pub(crate) fn options(env: &Environment, args: &Args) -> Result<Options, Failure> {
+    let editor = ["RPI_EXTERNAL_EDITOR", "VISUAL", "EDITOR"].into_iter().find_map(|name| env.get(name));
+    Ok(Options {
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        state_dir: Some(env.agent.join("tui")),
+        prompts: Input::gather(env, &args.messages, false)?.into_prompts(),
+        pick_session: args.session.resume,
+        fullscreen: args.tui_mode == TuiMode::Fullscreen,
+        editor: editor.map(str::to_owned),
+        terminal: terminal_facts(env),
+    })
+}
+
+fn terminal_facts(env: &Environment) -> TerminalFacts {
+    let (name, is_set) = (env.get("TERM").unwrap_or_default(), |variable| env.get(variable).is_some());
+    let colors = match env.get("COLORTERM") {
+        _ if is_set("NO_COLOR") || name == "dumb" => Colors::None,
+        Some("truecolor" | "24bit") => Colors::True,
+        _ if cfg!(windows) => Colors::True,
+        _ => Colors::Indexed,
+    };
+    // A multiplexer inherits the variables of the terminal around it, and lays out rows by itself.
+    let is_xterm = name.starts_with("xterm") && is_set("XTERM_VERSION") && !is_set("TMUX") && !is_set("TERM_PROGRAM");
+    TerminalFacts {
+        colors,
+        light: matches!(env.get("COLORFGBG").and_then(|pair| pair.rsplit(';').next()), Some("7" | "15")),
+        reflows: !is_xterm && name != "linux",
+        extended_keys: env.get("RPI_KITTY_KEYBOARD") != Some("0"),
+        over_ssh: is_set("SSH_CONNECTION"),
     }
 }

@@ -159,8 +159,8 @@ impl App {
     }
 
     fn start_run(&mut self, run: Run) {
-        if let RunKind::Shell { command, .. } = &run.kind {
-            self.feed.start_call(Call::shell(&run.id, command, true));
+        if let RunKind::Shell { command, share } = &run.kind {
+            self.feed.start_call(Call::shell(&run.id, command, *share));
         }
         self.status = Some(Status::new(&run));
     }

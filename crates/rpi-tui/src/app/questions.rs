@@ -5,28 +5,23 @@ use rpi_protocol::{Answer, Choice, Command, Permission, Question, QuestionDetail
 use super::{App, Modal};
 use crate::dialog::{Dialog, Row};
 use crate::highlight::Lexer;
-use crate::text::{Line, Style, paragraphs};
+use crate::text::{Line, paragraphs};
 use crate::theme::Token;
 use crate::transcript::diff;
 
 impl App {
-    /// The details are printed, not drawn in the dialog, so that they are there in full however low the window is.
     pub(super) fn put_question(&mut self, question: Question) {
         let Question { id, call_id, title, details, choices, multiple, freeform, suggestion } = question;
         let call = self.feed.calls().iter().find(|call| Some(&call.call.id) == call_id.as_ref());
         let path = call.and_then(|call| call.call.arguments["path"].as_str()).unwrap_or_default();
-        let lines: Vec<_> = details.iter().flat_map(|detail| self.detail_lines(detail, path)).collect();
-        if !lines.is_empty() {
-            let heading = paragraphs(&Line::of("? ", Token::Warning.bold()), &title, Style::BOLD, self.width());
-            self.feed.print([heading, lines].concat());
-        }
-
+        let body = details.iter().flat_map(|detail| self.detail_lines(detail, path)).collect();
         let mut rows: Vec<_> = choices.iter().map(|choice| row(choice, freeform)).collect();
         if freeform && choices.iter().all(|choice| choice.permission.is_none()) {
             let label = if rows.is_empty() { "Your answer" } else { "Something else" };
             rows.push(Row { field: Some("Type it here"), ..Row::new(label, "") });
         }
-        let dialog = Dialog::question(title, rows).multiple(multiple).with_text(&suggestion.unwrap_or_default());
+        let dialog =
+            Dialog::question(title, rows).with_body(body).multiple(multiple).with_text(&suggestion.unwrap_or_default());
         let question = Some(id.clone());
         let mut modal = Modal::new(dialog, move |app, picked| {
             let answer = picked.map(|picked| Answer {

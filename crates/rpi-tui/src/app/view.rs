@@ -3,6 +3,7 @@
 use rpi_protocol::Delivery;
 
 use super::App;
+use super::status::Status;
 use crate::dialog::list_rows;
 use crate::editor::Draft;
 use crate::keys::{List, Main};
@@ -48,18 +49,21 @@ impl App {
     }
 
     fn live(&mut self, Size { width, height }: Size) -> Live {
-        let spinner = self.status.as_ref().filter(|_| !self.is_asking()).map_or("○", |status| status.spinner());
-        let mut live = Live { rows: self.feed.unfinished(spinner, height), caret: None };
-        live.rows.push(Line::default());
-        if let Some(status) = self.status.as_ref().filter(|_| !self.is_asking()) {
-            live.rows.extend(status.lines(self.feed.calls(), &self.keys, width));
+        // While the run waits for an answer, nothing moves, and the question has the room.
+        let status = self.status.as_ref().filter(|_| !self.is_asking());
+        let mut live = Live::default();
+        if !self.is_asking() {
+            live.rows = self.feed.unfinished(status.map_or("○", Status::spinner), height);
         }
+        live.rows.push(Line::default());
+        live.rows.extend(status.into_iter().flat_map(|status| status.lines(self.feed.calls(), &self.keys, width)));
         live.rows.extend(self.waiting_messages());
-        match self.modals.front() {
+        match self.modals.front_mut() {
             Some(modal) => {
                 // What is typed during a question goes to the draft, so that stays in sight.
                 let drafting = modal.dialog.is_question() && !self.editor.is_empty() && height > 6;
                 let room = height.saturating_sub(1 + usize::from(drafting)).max(1);
+                self.feed.print(modal.dialog.overflow(width, room, &self.keys));
                 live.append(modal.dialog.draw(width, room, &self.keys));
                 live.append(if drafting { self.draft_rows(1) } else { Live::default() });
             }

@@ -22,7 +22,8 @@ pub fn redo(app: &mut App, _: &str) {
 fn preview(app: &mut App, which: Restore, verb: &'static str) {
     app.ask(Command::PreviewRestore { restore: which.clone() }, move |app, reply| {
         let Reply::RestorePlan(plan) = reply else { return };
-        if !print_plan(app, &plan) {
+        if !changes_anything(&plan) {
+            plan.skipped.iter().for_each(|what| app.warn(format!("Cannot be restored: {what}")));
             return app.say(format!("There is nothing to {}.", verb.to_lowercase()));
         }
         let rows = match plan.conflicts.len() {
@@ -35,14 +36,18 @@ fn preview(app: &mut App, which: Restore, verb: &'static str) {
                 Row::new(format!("{verb}, and overwrite my own edits"), "This can be taken back too"),
             ],
         };
-        let dialog = Dialog::question(format!("{verb} these changes?"), rows);
+        let dialog = Dialog::question(format!("{verb} these changes?"), rows).with_body(describe(&plan, app.width()));
         app.open(Modal::choose(dialog, vec![false, true], |app, overwrite| restore(app, which, overwrite, |_| {})));
     });
 }
 
-/// Prints what a restore would do. Returns whether it would do anything.
-pub fn print_plan(app: &mut App, plan: &RestorePlan) -> bool {
-    let (width, margin, alert) = (app.width(), Line::margin(), Line::of("  ! ", Token::Warning));
+pub fn changes_anything(plan: &RestorePlan) -> bool {
+    !(plan.files.is_empty() && plan.conflicts.is_empty() && plan.notes.is_empty())
+}
+
+/// What a restore would do.
+pub fn describe(plan: &RestorePlan, width: usize) -> Vec<Line> {
+    let (margin, alert) = (Line::margin(), Line::of("  ! ", Token::Warning));
     let files = plan.files.iter().filter(|file| !plan.conflicts.contains(&file.path));
     let mut lines: Vec<_> =
         files.clone().take(PREVIEWED_FILES).flat_map(|file| change(file, Style::PLAIN).hang(&margin, width)).collect();
@@ -52,11 +57,9 @@ pub fn print_plan(app: &mut App, plan: &RestorePlan) -> bool {
     let skipped = plan.skipped.iter().map(|what| format!("Cannot be restored: {what}"));
     let warnings = conflicts.chain(skipped).chain(plan.notes.iter().cloned());
     lines.extend(warnings.flat_map(|warning| paragraphs(&alert, &warning, Token::Warning, width)));
-    if !lines.is_empty() {
-        let title = Line::of("↶ ", Token::Accent).with(units::excerpt(&plan.title), Style::BOLD).clip(width);
-        app.feed.print([vec![title], lines].concat());
-    }
-    !(plan.files.is_empty() && plan.conflicts.is_empty() && plan.notes.is_empty())
+    let title = margin.with(units::excerpt(&plan.title), Token::Muted).clip(width);
+    lines.splice(0..0, (!lines.is_empty()).then_some(title));
+    lines
 }
 
 pub fn restore(app: &mut App, restore: Restore, overwrite: bool, then: impl FnOnce(&mut App) + 'static) {

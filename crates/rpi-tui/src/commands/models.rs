@@ -114,7 +114,7 @@ fn row(model: &ModelInfo) -> Row {
         Some(units::tokens(model.context_window)),
         (output > 0.0).then(|| format!("${input} in, ${output} out")),
     ];
-    Row::new(&model.id, facts.into_iter().flatten().collect::<Vec<_>>().join(" · "))
+    Row { muted: !model.ready, ..Row::new(&model.id, facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")) }
 }
 
 fn full_name(model: &ModelInfo) -> String {

@@ -138,16 +138,16 @@ pub fn trust(app: &mut App, answer: &str) {
 
 pub fn ask_trust(app: &mut App) {
     let folder = units::tilde(&app.state.cwd, app.state.home.as_deref());
-    let heading = format!("If you trust {folder}, rpi loads:");
-    let mut lines = paragraphs(&Line::of("? ", Token::Warning.bold()), &heading, Style::BOLD, app.width());
+    let mut body =
+        paragraphs(&Line::margin(), &format!("If you trust {folder}, rpi loads:"), Token::Muted, app.width());
     let bullet = Line::of("  • ", Token::Dim);
-    lines.extend(app.state.trust.items.iter().flat_map(|item| paragraphs(&bullet, item, Style::PLAIN, app.width())));
-    app.feed.print(lines);
+    body.extend(app.state.trust.items.iter().flat_map(|item| paragraphs(&bullet, item, Style::PLAIN, app.width())));
     let rows = vec![
         Row::new("Yes, trust it", "Remembered for this folder. Plugins and servers run outside the sandbox."),
         Row::new("No, work without these", "Remembered too. /trust changes it."),
     ];
-    let dialog = Dialog::question("Trust this project?", rows).at(usize::from(app.state.trust.decision == Some(false)));
+    let current = usize::from(app.state.trust.decision == Some(false));
+    let dialog = Dialog::question("Trust this project?", rows).with_body(body).at(current);
     app.open(Modal::choose(dialog, vec![Some(true), Some(false)], set_trust));
 }
 

@@ -83,7 +83,7 @@ enum Scope {
 }
 
 fn offer(app: &mut App, point: Point, plan: &RestorePlan) {
-    let has_files = files::print_plan(app, plan);
+    let has_files = files::changes_anything(plan);
     let (untouched, conflicts) = (if has_files { "Files stay as they are" } else { "" }, !plan.conflicts.is_empty());
     let choices = [
         (has_files, "Conversation and files", "/redo brings the files back", Scope::Both { overwrite: false }),
@@ -99,7 +99,9 @@ fn offer(app: &mut App, point: Point, plan: &RestorePlan) {
     ];
     let offered = choices.into_iter().filter(|(offered, ..)| *offered);
     let (rows, scopes) = offered.map(|(_, label, detail, scope)| (Row::new(label, detail), scope)).unzip();
-    app.open(Modal::choose(Dialog::question("What should go back to that point?", rows), scopes, move |app, scope| {
+    let dialog =
+        Dialog::question("What should go back to that point?", rows).with_body(files::describe(plan, app.width()));
+    app.open(Modal::choose(dialog, scopes, move |app, scope| {
         let restore = Restore::To(point.target.clone());
         let navigate = move |app: &mut App, summarize| {
             move_by(app, Command::Navigate { target: point.target, summarize, instructions: None }, point.prompt);
@@ -199,5 +201,6 @@ fn row(node: &TreeNode, lead: String, current: bool) -> Row {
     };
     let (text, label) = (units::excerpt(&node.text), node.label.as_ref().map(|label| format!("[{label}] ")));
     let row = Row::new(label.unwrap_or_default() + &text, if current { "you are here" } else { "" }).ticked(current);
-    Row { lead: lead + speaker, preview: format!("{} · {text}", units::age(node.timestamp)), ..row }
+    let muted = node.kind != NodeKind::Prompt;
+    Row { lead: lead + speaker, muted, preview: format!("{} · {text}", units::age(node.timestamp)), ..row }
 }

@@ -10,15 +10,29 @@ const LIST_ROWS: usize = 12;
 const PREVIEW_ROWS: usize = 3;
 
 impl Dialog {
+    /// Gives up a body that does not fit, for printing.
+    pub fn overflow(&mut self, width: usize, height: usize, keys: &Keymap) -> Vec<Line> {
+        let fits =
+            || self.body.iter().all(|row| row.fits(width)) && self.draw(width, usize::MAX, keys).rows.len() <= height;
+        if self.body.is_empty() || fits() {
+            return Vec::new();
+        }
+        [self.heading(width), std::mem::take(&mut self.body)].concat()
+    }
+
+    fn heading(&self, width: usize) -> Vec<Line> {
+        let (sign, color) = if self.is_question() { ("? ", Token::Warning) } else { ("▸ ", Token::Accent) };
+        paragraphs(&Line::of(sign, color.bold()), &self.title, Style::BOLD, width)
+    }
+
     pub fn draw(&self, width: usize, height: usize, keys: &Keymap) -> Live {
-        let indent = Line::margin();
-        let marker = Line::of(if self.is_question() { "? " } else { "▸ " }, Token::Accent.bold());
-        let mut rows = paragraphs(&marker, &self.title, Style::BOLD, width);
+        let (indent, mut rows) = (Line::margin(), self.heading(width));
         rows.truncate((height / 3).max(1));
         let note = paragraphs(&indent, &self.note, Token::Muted, width);
         if rows.len() + note.len() + 2 + self.rows.len().min(4) <= height {
             rows.extend(note);
         }
+        rows.extend(self.body.iter().cloned().chain(self.body.first().map(|_| Line::default())));
         let mut live = Live { rows, caret: None };
         if self.is_question() {
             self.draw_choices(&mut live, width, height);
@@ -48,7 +62,7 @@ impl Dialog {
         let draw = |index: usize, detailed: bool| {
             let (row, selected) = (&self.rows[index], self.selected == Some(index));
             let gutter = gutter(row, selected, self.multiple);
-            let mut lines = paragraphs(&gutter, &row.label, label_style(selected), width);
+            let mut lines = paragraphs(&gutter, &row.label, label_style(row, selected), width);
             if detailed || selected {
                 lines.extend(paragraphs(&gutter.blank().pad(gutter.width() + 2), &row.detail, Token::Dim, width));
             }
@@ -110,7 +124,7 @@ pub fn list_rows(rows: &[&Row], selected: Option<usize>, multiple: bool, width: 
     let draw = |index: usize| {
         let (row, selected) = (rows[index], selected == Some(index));
         let tick = if row.ticked && !multiple { " ✓" } else { "" };
-        let label = Line::of(&row.lead, Token::Dim).with(&row.label, label_style(selected));
+        let label = Line::of(&row.lead, Token::Dim).with(&row.label, label_style(row, selected));
         let space = if row.detail.is_empty() { room } else { column };
         let mut line = label.clip(space.saturating_sub(text::width(tick))).with(tick, Token::Success);
         if !row.detail.is_empty() {
@@ -131,6 +145,10 @@ fn gutter(row: &Row, selected: bool, multiple: bool) -> Line {
     }
 }
 
-fn label_style(selected: bool) -> Style {
-    if selected { Token::Accent.bold() } else { Style::PLAIN }
+fn label_style(row: &Row, selected: bool) -> Style {
+    match (selected, row.muted) {
+        (true, _) => Token::Accent.bold(),
+        (false, true) => Token::Muted.into(),
+        (false, false) => Style::PLAIN,
+    }
 }

@@ -7,11 +7,14 @@ pub use draw::list_rows;
 
 use crate::editor::{Editor, Part};
 use crate::keys::{Key, Keymap, List};
+use crate::text::Line;
 
 pub struct Dialog {
     title: String,
     /// Shown under the title.
     note: String,
+    /// What a question is about. It is shown whole: here if it fits, and else in the scrollback.
+    body: Vec<Line>,
     kind: Kind,
     rows: Vec<Row>,
     /// The rows that pass the filter, in the order shown.
@@ -47,6 +50,8 @@ pub struct Row {
     pub preview: String,
     /// In a list of one choice, this marks the one in force.
     pub ticked: bool,
+    /// It matters less than the others.
+    pub muted: bool,
     /// In a question, the hint of a field that opens on this row.
     pub field: Option<&'static str>,
 }
@@ -92,6 +97,7 @@ impl Dialog {
         Self {
             title: title.into(),
             note: String::new(),
+            body: Vec::new(),
             kind: Kind::List,
             shown: (0..rows.len()).collect(),
             selected: Some(rows.iter().position(|row| row.ticked).unwrap_or(0)),
@@ -125,6 +131,10 @@ impl Dialog {
 
     pub fn with_note(self, note: impl Into<String>) -> Self {
         Self { note: note.into(), ..self }
+    }
+
+    pub fn with_body(self, body: Vec<Line>) -> Self {
+        Self { body, ..self }
     }
 
     pub fn with_switch(self, other_form: &'static str) -> Self {

@@ -78,7 +78,7 @@ impl Language {
             Flavor::Markup | Flavor::Shell if after.starts_with('=') => Token::SyntaxVariable,
             Flavor::Markup => Token::MdCodeBlock,
             Flavor::Data if is_assigned(after) => Token::SyntaxVariable,
-            _ if word.starts_with(|char: char| char.is_ascii_digit()) => Token::SyntaxNumber,
+            Flavor::Code | Flavor::Data if word.starts_with(|char: char| char.is_ascii_digit()) => Token::SyntaxNumber,
             _ if !before.ends_with('.') && self.keywords.split(' ').any(same) => Token::SyntaxKeyword,
             Flavor::Shell if before.trim_end().is_empty() || before.trim_end().ends_with(['|', '&', ';', '(']) => {
                 Token::SyntaxFunction

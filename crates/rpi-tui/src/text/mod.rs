@@ -126,6 +126,10 @@ impl Line {
         *self = line;
     }
 
+    pub fn trim_start<const N: usize>(&self, chars: [char; N]) -> Self {
+        self.slice(self.text.len() - self.text.trim_start_matches(chars).len()..self.text.len())
+    }
+
     fn slice(&self, range: Range<usize>) -> Self {
         let mut line = Self { fill: self.fill, ..Self::default() };
         for span in self.spans(range) {

@@ -33,7 +33,8 @@ pub fn dollars(amount: f64) -> String {
 /// How long something took.
 pub fn duration(duration: Duration) -> String {
     match duration.as_millis() {
-        millis @ 0..1_000 => format!("{millis}ms"),
+        0 => "<1ms".to_owned(),
+        millis @ 1..1_000 => format!("{millis}ms"),
         1_000..10_000 => format!("{:.1}s", duration.as_secs_f64()),
         _ => clock(duration),
     }

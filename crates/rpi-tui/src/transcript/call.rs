@@ -153,7 +153,10 @@ impl Call {
         rows.truncate(rows.len() - hidden);
         rows.extend(look.hidden(hidden, "more"));
         let last = rows.pop().unwrap_or_default();
-        rows.extend(last.then(&facts).wrap(room));
+        match last.clone().then(&facts) {
+            joined if joined.fits(room) => rows.push(joined),
+            _ => rows.extend([last].into_iter().chain(facts.trim_start([' ', '·']).wrap(room))),
+        }
         Line::indent(rows, &marker, &marker.blank())
     }
 
@@ -232,7 +235,7 @@ impl Call {
         };
         let text = output.content.iter().filter_map(piece).collect::<Vec<_>>().join("\n");
         let is_command = self.kind() == Kind::Command;
-        let mut lines: Vec<_> = text.trim_end().lines().collect();
+        let mut lines: Vec<_> = text.trim_end().trim_start_matches('\n').lines().collect();
         // These notices are for the model. The header and the count of hidden lines say the same.
         if is_command && look.is_folded() && !self.is_the_users() {
             if details.exit_code.is_some() || details.interrupted || details.job.is_some() {

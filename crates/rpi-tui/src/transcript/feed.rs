@@ -74,8 +74,8 @@ impl Feed {
 
     /// Prints lines that are no part of the conversation, after a blank one.
     pub fn print(&mut self, lines: Vec<Line>) {
+        self.last_notice.take_if(|_| !lines.is_empty());
         self.spacing.add(&mut self.finished, lines, false);
-        self.last_notice = None;
     }
 
     pub fn notice(&mut self, tone: Tone, text: impl Into<String>) {
