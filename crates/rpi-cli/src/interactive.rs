@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use rpi_protocol::{Client, Command};
-use rpi_tui::{Colors, Exit, ExitReason, Options, TerminalFacts};
+use rpi_tui::{Background, Colors, Exit, ExitReason, Options, TerminalFacts};
 
 use crate::args::{Args, TuiMode};
 use crate::config::Environment;
@@ -60,7 +60,11 @@ fn terminal_facts(env: &Environment) -> TerminalFacts {
     let is_xterm = name.starts_with("xterm") && is_set("XTERM_VERSION") && !is_set("TMUX") && !is_set("TERM_PROGRAM");
     TerminalFacts {
         colors,
-        light: matches!(env.get("COLORFGBG").and_then(|pair| pair.rsplit(';').next()), Some("7" | "15")),
+        background: match env.get("COLORFGBG").and_then(|pair| pair.rsplit(';').next()?.parse::<u8>().ok()) {
+            Some(7 | 15) => Background::Light,
+            Some(0..=6 | 8) => Background::Dark,
+            _ => Background::Unknown,
+        },
         reflows: !is_xterm && name != "linux",
         extended_keys: env.get("RPI_KITTY_KEYBOARD") != Some("0"),
         over_ssh: is_set("SSH_CONNECTION"),

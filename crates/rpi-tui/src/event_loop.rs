@@ -53,7 +53,7 @@ impl EventLoop<'_> {
                     Input::Key(key) => self.app.key(key),
                     Input::Paste(text) => self.app.paste(&text),
                     Input::Focus(focused) => self.app.set_focus(focused),
-                    Input::Background { light } => self.app.set_background(light),
+                    Input::Background(background) => self.app.set_background(background),
                     Input::Answered => {}
                     Input::Resized => self.app.resize(self.terminal.size()),
                     Input::Suspend => self.app.effects.push(Effect::Suspend),

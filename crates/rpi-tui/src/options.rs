@@ -25,8 +25,8 @@ pub struct Options {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TerminalFacts {
     pub colors: Colors,
-    /// Whether the background is light. The terminal's own answer, if it gives one, overrides this.
-    pub light: bool,
+    /// The terminal's own answer, if it gives one, overrides this.
+    pub background: Background,
     /// Whether it wraps long rows anew when the window narrows, as nearly all do, or cuts them off.
     pub reflows: bool,
     /// Whether to ask for the keyboard protocol that tells Shift+Enter from Enter.
@@ -37,7 +37,13 @@ pub struct TerminalFacts {
 
 impl Default for TerminalFacts {
     fn default() -> Self {
-        Self { colors: Colors::Indexed, light: false, reflows: true, extended_keys: true, over_ssh: false }
+        Self {
+            colors: Colors::Indexed,
+            background: Background::Unknown,
+            reflows: true,
+            extended_keys: true,
+            over_ssh: false,
+        }
     }
 }
 
@@ -49,6 +55,14 @@ pub enum Colors {
     Indexed,
     /// 24 bits.
     True,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Background {
+    Dark,
+    Light,
+    /// Gets colours of middle brightness, which can be read on both.
+    Unknown,
 }
 
 /// How the interface ended. The terminal is restored by then.

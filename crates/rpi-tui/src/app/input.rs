@@ -4,10 +4,10 @@ use rpi_protocol::{Command, Delivery, DoubleEscape};
 
 use super::{App, Effect};
 use crate::clipboard::{self, Contents};
-use crate::commands;
 use crate::editor::{Draft, Part};
 use crate::keys::{Edit, Key, Main};
 use crate::transcript::Call;
+use crate::{Background, commands};
 
 impl App {
     /// A key goes to the first of these that wants it: reader, dialog, completion list, conversation, editor.
@@ -41,8 +41,8 @@ impl App {
         self.focused = focused;
     }
 
-    pub fn set_background(&mut self, light: bool) {
-        if std::mem::replace(&mut self.options.terminal.light, light) != light {
+    pub fn set_background(&mut self, background: Background) {
+        if std::mem::replace(&mut self.options.terminal.background, background) != background {
             self.show_chosen_theme();
         }
     }

@@ -96,7 +96,7 @@ impl App {
 
     /// The editor, and below it the completions or the footer.
     fn composer(&self, height: usize) -> Live {
-        let padding = (height >= ROOMY).then(|| Line::default().filled(Token::UserMessageBg));
+        let padding = (height >= ROOMY).then(|| Line::default().filled(Token::EditorBg));
         let mut live = Live { rows: padding.iter().cloned().collect(), caret: None };
         live.append(self.draft_rows((height / 2).max(1)));
         live.rows.extend(padding);
@@ -139,6 +139,6 @@ impl App {
             };
             live.rows = vec![prompt.with(hint, Token::Dim)];
         }
-        live.filled(Token::UserMessageBg)
+        live.filled(Token::EditorBg)
     }
 }

@@ -22,12 +22,9 @@ pub fn redo(app: &mut App, _: &str) {
 fn preview(app: &mut App, which: Restore, verb: &'static str) {
     app.ask(Command::PreviewRestore { restore: which.clone() }, move |app, reply| {
         let Reply::RestorePlan(plan) = reply else { return };
-        if !changes_anything(&plan) {
-            plan.skipped.iter().for_each(|what| app.warn(format!("Cannot be restored: {what}")));
-            return app.say(format!("There is nothing to {}.", verb.to_lowercase()));
-        }
         let rows = match plan.conflicts.len() {
-            0 => vec![Row::new(verb, "")],
+            0 if changes_anything(&plan) => vec![Row::new(verb, "")],
+            0 => vec![Row::new("Skip this step", "It would change no file. The one before it comes next.")],
             conflicts => vec![
                 Row::new(
                     format!("{verb}, but keep my own edits"),
@@ -48,17 +45,16 @@ pub fn changes_anything(plan: &RestorePlan) -> bool {
 /// What a restore would do.
 pub fn describe(plan: &RestorePlan, width: usize) -> Vec<Line> {
     let (margin, alert) = (Line::margin(), Line::of("  ! ", Token::Warning));
-    let files = plan.files.iter().filter(|file| !plan.conflicts.contains(&file.path));
-    let mut lines: Vec<_> =
-        files.clone().take(PREVIEWED_FILES).flat_map(|file| change(file, Style::PLAIN).hang(&margin, width)).collect();
-    let more = files.count().checked_sub(PREVIEWED_FILES).filter(|more| *more > 0);
+    let files = plan.files.iter().take(PREVIEWED_FILES);
+    let mut lines: Vec<_> = files.flat_map(|file| change(file, Style::PLAIN).hang(&margin, width)).collect();
+    let more = plan.files.len().checked_sub(PREVIEWED_FILES).filter(|more| *more > 0);
     lines.extend(more.map(|more| Line::of(format!("  … and {more} more"), Token::Dim)));
     let conflicts = plan.conflicts.iter().map(|path| format!("{path}: you changed it too"));
     let skipped = plan.skipped.iter().map(|what| format!("Cannot be restored: {what}"));
     let warnings = conflicts.chain(skipped).chain(plan.notes.iter().cloned());
     lines.extend(warnings.flat_map(|warning| paragraphs(&alert, &warning, Token::Warning, width)));
     let title = margin.with(units::excerpt(&plan.title), Token::Muted).clip(width);
-    lines.splice(0..0, (!lines.is_empty()).then_some(title));
+    lines.insert(0, title);
     lines
 }
 
@@ -66,15 +62,10 @@ pub fn restore(app: &mut App, restore: Restore, overwrite: bool, then: impl FnOn
     let back = if restore == Restore::Redo { "/undo" } else { "/redo" };
     app.ask(Command::Restore { restore, overwrite }, move |app, reply| {
         let Reply::RestorePlan(done) = reply else { return };
-        let left = if overwrite { &[] } else { &done.conflicts[..] };
-        let restored = done.files.iter().filter(|file| !left.contains(&file.path)).count();
-        let kept =
-            (!left.is_empty()).then(|| format!(", and left {} that you changed", units::count(left.len(), "file")));
-        app.say(format!(
-            "Restored {}{}. {back} takes this back.",
-            units::count(restored, "file"),
-            kept.unwrap_or_default()
-        ));
+        let left = Some(done.conflicts.len()).filter(|left| *left > 0 && !overwrite);
+        let left = left.map(|left| format!(", and left {} that you changed", units::count(left, "file")));
+        let restored = units::count(done.files.len(), "file");
+        app.say(format!("Restored {restored}{}. {back} takes this back.", left.unwrap_or_default()));
         done.skipped.iter().for_each(|what| app.warn(format!("Not restored: {what}")));
         then(app);
     });

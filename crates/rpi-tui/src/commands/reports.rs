@@ -14,10 +14,15 @@ pub fn context(app: &mut App, _: &str) {
     app.ask(Command::GetContext, |app, reply| {
         let Reply::Context(report) = reply else { return };
         let sum = |items: &[ContextItem]| items.iter().map(|item| item.tokens).sum::<u64>();
-        let (used, window) = (sum(&report.items), report.window.max(1));
+        // The total is the footer's, which has the provider's own count where there is one.
+        let (used, window) = (app.meter.context_tokens, report.window.max(1));
         let filled = (used * BAR).div_ceil(window).min(BAR) as usize;
-        let summary =
-            format!("about {} of {} tokens ({}%)", units::tokens(used), units::tokens(window), used * 100 / window);
+        let summary = format!(
+            "{} of {} tokens ({}%). The parts are estimates.",
+            units::tokens(used),
+            units::tokens(window),
+            used * 100 / window
+        );
         let mut lines = Line::of("Context: ", Style::BOLD).with(summary, Style::PLAIN).wrap(app.width());
         let bar = Line::of("█".repeat(filled), Token::Accent).with("░".repeat(BAR as usize - filled), Token::Border);
         lines.push(bar.clip(app.width()));

@@ -99,8 +99,8 @@ fn offer(app: &mut App, point: Point, plan: &RestorePlan) {
     ];
     let offered = choices.into_iter().filter(|(offered, ..)| *offered);
     let (rows, scopes) = offered.map(|(_, label, detail, scope)| (Row::new(label, detail), scope)).unzip();
-    let dialog =
-        Dialog::question("What should go back to that point?", rows).with_body(files::describe(plan, app.width()));
+    let body = if has_files || !plan.skipped.is_empty() { files::describe(plan, app.width()) } else { Vec::new() };
+    let dialog = Dialog::question("What should go back to that point?", rows).with_body(body);
     app.open(Modal::choose(dialog, scopes, move |app, scope| {
         let restore = Restore::To(point.target.clone());
         let navigate = move |app: &mut App, summarize| {

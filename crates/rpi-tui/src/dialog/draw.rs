@@ -91,7 +91,7 @@ impl Dialog {
             let dots = "•".repeat(self.text_typed().chars().count().min(width.saturating_sub(3)));
             live = Live { caret: Some((0, 2 + text::width(&dots))), rows: vec![prompt.with(dots, Style::PLAIN)] };
         }
-        live.filled(Token::UserMessageBg)
+        live.filled(Token::EditorBg)
     }
 
     fn hints(&self, width: usize, keys: &Keymap) -> Line {

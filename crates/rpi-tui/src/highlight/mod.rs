@@ -80,9 +80,7 @@ impl Language {
             Flavor::Data if is_assigned(after) => Token::SyntaxVariable,
             Flavor::Code | Flavor::Data if word.starts_with(|char: char| char.is_ascii_digit()) => Token::SyntaxNumber,
             _ if !before.ends_with('.') && self.keywords.split(' ').any(same) => Token::SyntaxKeyword,
-            Flavor::Shell if before.trim_end().is_empty() || before.trim_end().ends_with(['|', '&', ';', '(']) => {
-                Token::SyntaxFunction
-            }
+            Flavor::Shell if starts_command(before.trim_end()) => Token::SyntaxFunction,
             Flavor::Code if word.starts_with(char::is_uppercase) => Token::SyntaxType,
             Flavor::Code if after.starts_with('(') || after.starts_with("!(") => Token::SyntaxFunction,
             Flavor::Code | Flavor::Data | Flavor::Shell | Flavor::Diff => Token::MdCodeBlock,
@@ -117,6 +115,10 @@ impl Region {
         }
         None
     }
+}
+
+fn starts_command(before: &str) -> bool {
+    before.is_empty() || before.ends_with(['|', '&', ';', '(']) && !before.ends_with(">&")
 }
 
 fn is_assigned(after: &str) -> bool {

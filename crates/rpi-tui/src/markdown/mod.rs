@@ -1,8 +1,8 @@
 //! Markdown, drawn as it arrives.
 //!
 //! The source is cut into *units*: top-level blocks, the items of top-level lists, and the lines of top-level code.
-//! Each is drawn by itself, and is finished once a whole line of the next has arrived. So only the open unit is ever
-//! parsed again, and the result cannot depend on how the stream was split.
+//! Each is drawn by itself, and is finished once a blank line or a whole line of the next ends it. So only the open
+//! unit is ever parsed again, and the result cannot depend on how the stream was split.
 
 mod blocks;
 mod table;
@@ -176,6 +176,11 @@ fn unit_starts(source: &str) -> Vec<(usize, Option<String>)> {
             Event::Start(Tag::Paragraph | Tag::Heading { .. } | Tag::Table(_))
                 if depth == 0 && source[..start()].lines().next_back().is_some_and(|above| above.contains("]:")) => {}
             Event::Start(_) | Event::Rule if depth == 0 => starts.push((start(), None)),
+            // Nothing continues these after a blank line, so they need not wait for what comes next.
+            Event::End(TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::Table) if depth == 1 => {
+                let blank = source[range.end..].split_once('\n').filter(|(line, _)| line.trim_ascii().is_empty());
+                starts.extend(blank.map(|(_, rest)| (source.len() - rest.len(), None)));
+            }
             _ => {}
         }
         depth += i32::from(matches!(event, Event::Start(_))) - i32::from(matches!(event, Event::End(_)));

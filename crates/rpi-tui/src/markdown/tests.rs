@@ -35,9 +35,10 @@ fn tables_shrink_and_then_become_records() {
 }
 
 #[test]
-fn finished_code_lines_leave_the_stream_at_once() {
+fn finished_paragraphs_and_code_lines_leave_the_stream_at_once() {
     let mut stream = Stream::default();
-    assert_eq!(stream.push("```rust\nlet a;\nlet", 80).len(), 2);
+    assert_eq!(stream.push("a\n\n", 80).len(), 1);
+    assert_eq!(stream.push("```rust\nlet a;\nlet", 80).len(), 3);
     assert_eq!(stream.source, "let");
 }
 

@@ -127,7 +127,7 @@ impl Reader {
             Some((field, column)) => (field, Some(column)),
             None => (self.bar(top, size.width, keys, alert), None),
         };
-        rows.push(bar.filled(Token::UserMessageBg));
+        rows.push(bar.filled(Token::EditorBg));
         Live { rows, caret: column.map(|column| (self.height, column)) }
     }
 
@@ -144,7 +144,11 @@ impl Reader {
             Some(false) => "no match".to_owned(),
             None => keys.hint(Read::Search, "search"),
         };
-        let jumps = [pair(Read::Previous, Read::Next, self.landmarks), pair(Read::Top, Read::Bottom, "top, end")];
+        let jumps = [
+            pair(Read::Previous, Read::Next, self.landmarks),
+            keys.hint(Read::Top, "top"),
+            keys.hint(Read::Bottom, "bottom"),
+        ];
         let hints = [keys.hint(Read::Close, "close"), search].into_iter().chain(jumps);
         let alert = alert.map(|alert| Line::of(alert, Token::Warning));
         text::fields(

@@ -105,7 +105,7 @@ mod tests {
         let expected = [
             key("é"),
             key("ctrl+left"),
-            Input::Background { light: true },
+            Input::Background(crate::Background::Light),
             Input::Answered,
             Input::Paste("a\x1b[A\r".to_owned()),
             key("shift+enter"),

@@ -5,6 +5,7 @@ use termina::escape::csi::{Csi, Device};
 use termina::escape::osc::{ColorOrQuery, Osc};
 use termina::event::{KeyCode, KeyEventKind, Modifiers};
 
+use crate::Background;
 use crate::keys::Key;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -12,9 +13,7 @@ pub enum Input {
     Key(Key),
     Paste(String),
     Focus(bool),
-    Background {
-        light: bool,
-    },
+    Background(Background),
     /// The terminal has said all that it will say to the opening queries.
     Answered,
     Resized,
@@ -73,7 +72,7 @@ fn convert(event: &Event) -> Option<Input> {
         Event::Osc(Osc::ChangeDynamicColors(_, colors)) => {
             let [ColorOrQuery::Color(color)] = colors[..] else { return None };
             let luma = 0.3 * f32::from(color.red) + 0.59 * f32::from(color.green) + 0.11 * f32::from(color.blue);
-            Some(Input::Background { light: luma > 128.0 })
+            Some(Input::Background(if luma > 128.0 { Background::Light } else { Background::Dark }))
         }
         _ => None,
     }

@@ -98,8 +98,7 @@ fn tree() -> Reply {
 }
 
 fn plan() -> Reply {
-    let files =
-        ["a", "b"].map(|path| FileChange { path: path.into(), kind: ChangeKind::Modified, lines: Some((1, 2)) });
+    let files = ["a"].map(|path| FileChange { path: path.into(), kind: ChangeKind::Modified, lines: Some((1, 2)) });
     let (conflicts, skipped) = (vec!["b".into()], vec!["big: too large".into()]);
     Reply::RestorePlan(RestorePlan {
         title: "Fix it".into(),
@@ -197,9 +196,10 @@ fn context_lists_items_by_size() {
     let item = |group: &str, label: &str, tokens| ContextItem { group: group.into(), label: label.into(), tokens };
     let items = vec![item("Tools", "read", 100), item("Tools", "bash", 400), item("Conversation", "hi", 2_000)];
     let mut rig = Rig::new(70, 24);
+    rig.event(Event::Meter(Meter { context_tokens: 2_500, ..Meter::default() }));
     rig.enter("/context");
     rig.reply(Reply::Context(ContextReport { items, window: 10_000, ..ContextReport::default() }));
-    rig.sees("about 2.5k of 10k tokens (25%)");
+    rig.sees("2.5k of 10k tokens (25%)");
     rig.sees("    500  Tools\n    400    bash\n    100    read\n     2k  Conversation");
 }
 

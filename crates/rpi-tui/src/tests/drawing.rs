@@ -152,10 +152,10 @@ fn without_colours_none_are_sent_and_changed_words_still_show() {
 fn a_light_background_and_a_theme_file_change_the_colours() {
     let mut rig = Rig::new(70, 10);
     let prompt_color = |rig: &Rig| rig.terminal.screen().cell(1, 0).unwrap().fgcolor();
-    let on_dark = prompt_color(&rig);
-    rig.app.set_background(true);
+    let at_first = prompt_color(&rig);
+    rig.app.set_background(crate::Background::Light);
     rig.frame();
-    assert_ne!(prompt_color(&rig), on_dark);
+    assert_ne!(prompt_color(&rig), at_first);
 
     let load = |rig: &mut Rig, json| {
         let mut state = state();

@@ -7,6 +7,9 @@ use unicode_segmentation::UnicodeSegmentation;
 use super::{Line, Style, width};
 use crate::theme::Token;
 
+/// What a row should not start with.
+const CLOSING: [char; 14] = ['.', ',', ':', ';', '!', '?', ')', '。', '、', '，', '：', '！', '？', '）'];
+
 /// Cuts `text` into rows of `limit` cells, after spaces and around wide characters where it can. The ranges cover all
 /// of the text, so one space may hang past a row's end.
 pub fn row_ranges(text: &str, limit: usize, measure: impl Fn(&str) -> usize) -> Vec<Range<usize>> {
@@ -14,9 +17,10 @@ pub fn row_ranges(text: &str, limit: usize, measure: impl Fn(&str) -> usize) -> 
     let (mut start, mut used) = (0, 0);
     // The last place where the row may break, and the cells before it.
     let mut chance = (0, 0);
+    let (mut after_space, mut after_wide) = (false, false);
     for (at, grapheme) in text.grapheme_indices(true) {
         let (cells, space) = (measure(grapheme), grapheme == " ");
-        if cells > 1 {
+        if after_space || (after_wide || cells > 1) && !grapheme.starts_with(CLOSING) {
             chance = (at, used);
         }
         if used + cells > limit + usize::from(space) && at > start {
@@ -25,9 +29,7 @@ pub fn row_ranges(text: &str, limit: usize, measure: impl Fn(&str) -> usize) -> 
             (start, used) = (end, used - before);
         }
         used += cells;
-        if space || cells > 1 {
-            chance = (at + grapheme.len(), used);
-        }
+        (after_space, after_wide) = (space, cells > 1);
     }
     rows.push(start..text.len());
     rows
@@ -122,6 +124,7 @@ mod tests {
         check("a verylongword", 5, &["a", "veryl", "ongwo", "rd"]);
         check("ab缓存缓存", 5, &["ab缓", "存缓", "存"]);
         check("👩‍👩‍👧e\u{301}", 1, &["👩‍👩‍👧", "e\u{301}"]);
+        check("缓存。", 4, &["缓", "存。"]);
         check("ab", 0, &["a", "b"]);
     }
 

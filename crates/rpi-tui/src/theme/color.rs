@@ -36,7 +36,7 @@ impl Color {
         const LEVELS: [u8; 6] = [0, 95, 135, 175, 215, 255];
         let Self::Rgb(red, green, blue) = self else { return self };
         let (low, high) = (red.min(green).min(blue), red.max(green).max(blue));
-        if high - low < 16 {
+        if high - low < 20 {
             return Self::Indexed(232 + (low.midpoint(high).saturating_sub(3) / 10).min(23));
         }
         let nearest = |value: u8| (0..6).min_by_key(|level| LEVELS[*level as usize].abs_diff(value)).unwrap_or(0_u8);

@@ -7,6 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{Color, TOKENS, preset};
+use crate::Background;
 
 /// Tokens that theme files may set, for which this interface has no place.
 const UNUSED: &str = "borderAccent borderMuted customMessageBg toolPendingBg scrollbarTrack scrollbarThumb \
@@ -27,7 +28,7 @@ struct File {
     _schema: Option<IgnoredAny>,
 }
 
-#[derive(Deserialize, PartialEq)]
+#[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Appearance {
     Dark,
@@ -35,12 +36,16 @@ enum Appearance {
 }
 
 /// The file's colours, over those of the preset for its appearance, or else for the terminal's background.
-pub fn colors(json: &Value, light: bool) -> Result<Vec<Color>, String> {
+pub fn colors(json: &Value, background: Background) -> Result<Vec<Color>, String> {
     let file = File::deserialize(json).map_err(|error| error.to_string())?;
     if file.name.contains('/') {
         return Err("its `name` has a slash".to_owned());
     }
-    let mut colors = preset(file.appearance.as_ref().map_or(light, |appearance| *appearance == Appearance::Light));
+    let mut colors = preset(match file.appearance {
+        Some(Appearance::Dark) => Background::Dark,
+        Some(Appearance::Light) => Background::Light,
+        None => background,
+    });
     for (token, value) in &file.colors {
         let color = file.resolve(value).ok_or_else(|| format!("{value}, given for `{token}`, is not a colour"))?;
         match TOKENS.iter().position(|(name, ..)| name == token) {

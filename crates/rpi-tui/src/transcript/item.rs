@@ -125,6 +125,7 @@ fn changes(checkpoint: &Checkpoint, look: &Look) -> Vec<Line> {
     let title = Line::of(format!("{} changed", units::count(total, "file")), Style::BOLD);
     let marker = Line::of("± ", Token::Accent);
     let mut rows = title.with(" · /diff shows, /undo takes back", Token::Dim).hang(&marker, look.width);
+    rows.retain(|_| total > 0);
     let shown = &checkpoint.files[..checkpoint.files.len().min(look.limit(CHANGED_FILES))];
     rows.extend(shown.iter().flat_map(|file| change(file, Style::PLAIN).hang(&marker.blank(), look.width)));
     rows.extend((total > shown.len()).then(|| Line::of(format!("  … and {} more", total - shown.len()), Token::Dim)));
