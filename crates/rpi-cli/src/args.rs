@@ -260,6 +260,7 @@ pub(crate) enum Mode {
     #[default]
     Text,
     Json,
+    Rpc,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]

@@ -1,19 +1,23 @@
-//! Spells a session's events as the JSON lines of `--mode json`.
+//! Turns a session's events into the agent events that JSON and RPC mode share.
+
+mod line;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use rpi_protocol::{AssistantMessage, Block, Delta, Entry, Event, Message, RunKind, ToolCall, ToolOutput};
-use serde::Serialize;
-use serde_json::{Value, json};
+use rpi_protocol::{Block, Delta, Event, Message, Retry, ToolCall};
 
+use self::line::Update;
+pub(crate) use self::line::{EventLine, JsonModeLine};
 use crate::args::Updates;
+use crate::stdio::Output;
 
-pub(crate) struct EventLines {
+pub(crate) const LANE: &str = "main";
+
+pub(crate) struct AgentEvents {
     updates: Updates,
-    out: Vec<u8>,
     /// The answer in progress, and its id.
-    partial: Option<(String, AssistantMessage)>,
+    partial: Option<(String, Message)>,
     calls: HashMap<String, Arc<ToolCall>>,
     /// The messages since `agent_start`, if there has been one.
     agent: Option<Vec<Arc<Message>>>,
@@ -21,165 +25,126 @@ pub(crate) struct EventLines {
     turn: Option<Vec<Arc<Message>>>,
 }
 
-impl EventLines {
+impl AgentEvents {
     pub fn new(updates: Updates) -> Self {
-        Self { updates, out: Vec::new(), partial: None, calls: HashMap::new(), agent: None, turn: None }
+        Self { updates, partial: None, calls: HashMap::new(), agent: None, turn: None }
     }
 
-    /// The lines since the last call.
-    pub fn take(&mut self) -> Vec<u8> {
-        std::mem::take(&mut self.out)
-    }
-
-    pub fn line(&mut self, line: &impl Serialize) {
-        serde_json::to_writer(&mut self.out, line).expect("an event's keys are strings");
-        self.out.push(b'\n');
-    }
-
-    pub fn push(&mut self, event: &Event) {
+    pub fn push(&mut self, event: &Event, out: &mut Output) {
         match event {
-            Event::RunStart(run) if run.kind == RunKind::Prompt => {
-                self.line(&json!({ "type": "run_start", "lane": "main", "runId": run.id }));
-            }
-            Event::RunEnd(end) => {
-                self.end_agent();
-                let outcome = end.outcome.name();
-                self.line(&json!({ "type": "run_end", "lane": "main", "runId": end.id, "outcome": outcome, "leafId": end.leaf_id }));
-            }
-            Event::TurnEnd => self.end_turn(),
+            Event::RunEnd(_) => self.end_agent(out),
+            Event::TurnEnd => self.end_turn(out),
             Event::AnswerStart { id, message } => {
-                self.start_turn();
-                self.message_line("message_start", id, &Message::Assistant((**message).clone()));
-                self.partial = Some((id.clone(), (**message).clone()));
+                self.start_turn(out);
+                let (message_id, message) = self.partial.insert((id.clone(), Message::Assistant((**message).clone())));
+                out.line(&EventLine::MessageStart { message_id, message });
             }
-            Event::Delta(delta) => self.delta(delta),
+            Event::Delta(delta) => self.delta(delta, out),
             Event::AnswerDiscarded { id, message } => {
-                self.end_message(id, &Arc::new(Message::Assistant((**message).clone())))
+                self.end_message(id, &Arc::new(Message::Assistant((**message).clone())), out)
             }
-            Event::Retry(retry) => {
-                self.end_agent();
-                self.line(&json!({
-                    "type": "retry_scheduled", "attempt": retry.attempt, "maxRetries": retry.max_retries,
-                    "delayMs": retry.delay_ms, "error": retry.error.message,
-                }));
+            Event::Retry(Retry { attempt, max_retries, delay_ms, error }) => {
+                self.end_agent(out);
+                let (attempt, max_retries, delay_ms) = (*attempt, *max_retries, *delay_ms);
+                out.line(&EventLine::RetryScheduled { attempt, max_retries, delay_ms, error: &error.message });
             }
-            Event::Entry(entry) => self.entry(entry),
+            Event::Entry(entry) => {
+                entry.message().into_iter().for_each(|message| self.end_message(&entry.id, message, out))
+            }
             Event::ToolStart(call) => {
-                self.line(&json!({ "type": "tool_execution_start", "toolCallId": call.id, "toolName": call.name, "args": call.arguments }));
+                out.line(&EventLine::ToolExecutionStart {
+                    tool_call_id: &call.id,
+                    tool_name: &call.name,
+                    args: &call.arguments,
+                });
                 self.calls.insert(call.id.clone(), call.clone());
             }
             Event::ToolProgress { call_id, output } => {
-                let Some(call) = self.calls.get(call_id).cloned() else { return };
-                self.line(&json!({
-                    "type": "tool_execution_update", "toolCallId": call_id, "toolName": call.name,
-                    "args": call.arguments, "partialResult": tool_output(output),
-                }));
+                let Some(call) = self.calls.get(call_id) else { return };
+                let (tool_name, args, partial_result) = (&call.name, &call.arguments, (&**output).into());
+                out.line(&EventLine::ToolExecutionUpdate { tool_call_id: call_id, tool_name, args, partial_result });
             }
             Event::ToolEnd { call_id, output, .. } => {
-                let name = self.calls.remove(call_id).map(|call| call.name.clone()).unwrap_or_default();
-                self.line(&json!({
-                    "type": "tool_execution_end", "toolCallId": call_id, "toolName": name,
-                    "isError": output.is_error, "result": tool_output(output),
-                }));
-            }
-            Event::CompactionStart { manual } | Event::CompactionEnd { manual } => {
-                let active = matches!(event, Event::CompactionStart { .. });
-                self.line(
-                    &json!({ "type": "compaction_progress", "lane": "main", "manual": manual, "active": active }),
-                );
+                let tool_name = &self.calls.remove(call_id).unwrap_or_default().name;
+                let (is_error, result) = (output.is_error, (&**output).into());
+                out.line(&EventLine::ToolExecutionEnd { tool_call_id: call_id, tool_name, is_error, result });
             }
             _ => {}
         }
     }
 
-    fn entry(&mut self, entry: &Entry) {
-        let Some(message) = entry.message() else { return };
-        if self.partial.as_ref().is_none_or(|(id, _)| *id != entry.id) {
-            self.message_line("message_start", &entry.id, message);
+    /// A message that did not stream gets its start here too.
+    fn end_message(&mut self, message_id: &str, message: &Arc<Message>, out: &mut Output) {
+        if self.partial.take_if(|(streaming, _)| streaming == message_id).is_none() {
+            out.line(&EventLine::MessageStart { message_id, message });
         }
-        self.end_message(&entry.id, message);
-    }
-
-    fn end_message(&mut self, id: &str, message: &Arc<Message>) {
-        self.partial.take_if(|(streaming, _)| streaming == id);
-        self.message_line("message_end", id, message);
+        out.line(&EventLine::MessageEnd { message_id, message });
         [&mut self.agent, &mut self.turn].into_iter().flatten().for_each(|messages| messages.push(message.clone()));
     }
 
-    fn message_line(&mut self, kind: &str, id: &str, message: &Message) {
-        self.line(&json!({ "type": kind, "messageId": id, "message": message }));
-    }
-
-    fn delta(&mut self, delta: &Delta) {
-        let Some((id, partial)) = &mut self.partial else { return };
-        partial.apply(delta);
+    fn delta(&mut self, delta: &Delta, out: &mut Output) {
+        if let Some((_, Message::Assistant(partial))) = &mut self.partial {
+            partial.apply(delta);
+        }
+        let Some((message_id, message @ Message::Assistant(partial))) = &self.partial else { return };
         let Some(block) = partial.content.get(delta.index()) else { return };
-        let noun = match block {
-            Block::Text { .. } | Block::Image(_) => "text",
-            Block::Thinking { .. } => "thinking",
-            Block::ToolCall(_) => "toolcall",
+        let (noun, text, call) = match block {
+            Block::Text { text, .. } => ("text", Some(text.as_str()), None),
+            Block::Thinking { text, .. } => ("thinking", Some(text.as_str()), None),
+            Block::ToolCall(call) => ("toolcall", None, Some(call)),
+            Block::Image(_) => return,
         };
-        let (step, detail) = match (delta, block) {
-            (Delta::Start { .. }, _) => ("start", None),
-            (Delta::Append { text, .. }, _) => ("delta", Some(("delta", json!(text)))),
-            (Delta::End { .. }, Block::Text { text, .. } | Block::Thinking { text, .. }) => {
-                ("end", Some(("content", json!(text))))
+        let (step, mut update) = match delta {
+            Delta::Start { .. } => ("start", Update::default()),
+            Delta::Append { text, .. } => ("delta", Update { delta: Some(text), ..Update::default() }),
+            Delta::End { .. } => {
+                ("end", Update { content: text, tool_call: call.and(Some(block)), ..Update::default() })
             }
-            (Delta::End { .. }, _) => ("end", Some(("toolCall", json!(block)))),
         };
-        let kind = format!("{noun}_{step}");
-        let mut line = json!({ "type": "message_update", "messageId": id, "eventType": kind });
-        let mut inner = json!({ "type": kind, "contentIndex": delta.index() });
-        if let Some((key, value)) = detail {
-            inner[key] = value;
+        let event_type = &format!("{noun}_{step}");
+        (update.kind, update.content_index) = (event_type, delta.index());
+        if update.delta.is_none() || self.updates == Updates::Snapshot {
+            update.partial = Some(partial);
+        } else if let Some(call) = call {
+            (update.id, update.tool_name) = (Some(&*call.id), Some(&*call.name));
         }
-        if let Delta::Append { index, text } = delta {
-            (line["contentIndex"], line["delta"]) = (json!(index), json!(text));
-        }
-        if step != "delta" || self.updates == Updates::Snapshot {
-            (inner["partial"], line["message"]) = (json!(partial), json!(partial));
-            line["message"]["kind"] = "assistant".into();
-        } else if let Block::ToolCall(call) = block {
-            (inner["id"], inner["toolName"]) = (json!(call.id), json!(call.name));
-        }
-        line["assistantMessageEvent"] = inner;
-        self.line(&line);
+        out.line(&EventLine::MessageUpdate {
+            message_id,
+            event_type,
+            message: update.partial.and(Some(message)),
+            content_index: update.delta.and(Some(delta.index())),
+            delta: update.delta,
+            assistant_message_event: update,
+        });
     }
 
-    fn start_turn(&mut self) {
-        self.end_turn();
+    fn start_turn(&mut self, out: &mut Output) {
+        self.end_turn(out);
         if self.agent.is_none() {
             self.agent = Some(Vec::new());
-            self.line(&json!({ "type": "agent_start" }));
+            out.line(&EventLine::AgentStart);
         }
         self.turn = Some(Vec::new());
-        self.line(&json!({ "type": "turn_start" }));
+        out.line(&EventLine::TurnStart);
     }
 
-    fn end_turn(&mut self) {
+    fn end_turn(&mut self, out: &mut Output) {
         let Some(messages) = self.turn.take() else { return };
         let results = messages
             .iter()
             .filter_map(|message| if let Message::ToolResult(result) = &**message { Some(result) } else { None });
-        let results: Vec<_> = results.collect();
-        self.line(&json!({ "type": "turn_end", "message": messages.first(), "toolResultCount": results.len(), "toolResults": results }));
+        let tool_results: Vec<_> = results.collect();
+        out.line(&EventLine::TurnEnd {
+            message: messages.first(),
+            tool_result_count: tool_results.len(),
+            tool_results,
+        });
     }
 
-    fn end_agent(&mut self) {
-        #[derive(Serialize)]
-        #[serde(tag = "type", rename = "agent_end", rename_all = "camelCase")]
-        struct AgentEnd {
-            message_count: usize,
-            messages: Vec<Arc<Message>>,
-        }
-        self.end_turn();
-        if let Some(messages) = self.agent.take() {
-            self.line(&AgentEnd { message_count: messages.len(), messages });
+    fn end_agent(&mut self, out: &mut Output) {
+        self.end_turn(out);
+        if let Some(messages) = &self.agent.take() {
+            out.line(&EventLine::AgentEnd { message_count: messages.len(), messages });
         }
     }
-}
-
-fn tool_output(output: &ToolOutput) -> Value {
-    let ToolOutput { content, details, usage, terminate, .. } = output;
-    json!({ "content": content, "details": details, "usage": usage, "addedToolNames": [], "terminate": terminate })
 }

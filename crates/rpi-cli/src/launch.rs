@@ -16,6 +16,8 @@ use crate::host::CliHost;
 pub(crate) enum Audience {
     /// Nobody can be asked anything.
     Nobody,
+    /// A program, which can pass questions on.
+    Program,
     /// A person at the interactive interface.
     Person,
 }

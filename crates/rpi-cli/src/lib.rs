@@ -18,7 +18,9 @@ mod interactive;
 mod launch;
 mod listings;
 mod print;
+mod rpc;
 mod signals;
+mod stdio;
 
 use std::ffi::OsString;
 use std::io::{IsTerminal, stdin, stdout};
@@ -69,7 +71,10 @@ async fn converse(env: Arc<Environment>, args: Args) -> Result<(), Failure> {
     if args.session.resume {
         return Err(Failure::usage("-r needs a terminal. Use -c, or --session with an id from `rpi sessions`"));
     }
-    print::run(env, args).await
+    match args.mode {
+        args::Mode::Text | args::Mode::Json => print::run(env, args).await,
+        args::Mode::Rpc => rpc::run(env, args).await,
+    }
 }
 
 /// One thread runs everything; only what blocks goes elsewhere.

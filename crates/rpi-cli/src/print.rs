@@ -1,43 +1,39 @@
 //! `-p` and `--mode json`: run the prompts, report, and exit.
 
-use std::io::{ErrorKind, IsTerminal};
+use std::io::IsTerminal;
 use std::sync::Arc;
 
 use rpi_protocol::{Client, Command, Content, Error, ErrorCode, Event, Message, Notice, Outcome, Prompt, Reply};
-use serde_json::json;
-use tokio::io::AsyncWriteExt;
 
 use crate::args::{Args, Mode};
 use crate::config::Environment;
-use crate::events::EventLines;
+use crate::events::{AgentEvents, JsonModeLine, LANE};
 use crate::failure::Failure;
 use crate::input::Input;
 use crate::launch::{Audience, launch};
+use crate::stdio::Output;
 use crate::{console, signals};
-
-const SIGPIPE: i32 = 13;
 
 pub(crate) async fn run(env: Arc<Environment>, args: Args) -> Result<(), Failure> {
     let input = Input::gather(&env, &args.messages, true)?;
     let mut printer = Printer {
         client: launch(env, &args, Audience::Nobody).await?.attach(),
-        json: (args.mode == Mode::Json).then(|| EventLines::new(args.rpc_message_updates)),
+        json: (args.mode == Mode::Json).then(|| AgentEvents::new(args.rpc_message_updates)),
+        out: Output::default(),
         shows_activity: args.verbose || args.mode == Mode::Text && std::io::stderr().is_terminal(),
         last_answer: None,
         running: false,
     };
-    let signal = signals::termination().map_err(|error| Failure::new(format!("cannot listen for signals: {error}")))?;
-    let result = tokio::select! {
-        result = printer.converse(input, &args) => result,
-        number = signal => Err(Failure::signal(number)),
-    };
+    let result = signals::unless_terminated(printer.converse(input, &args)).await;
     let closed = printer.close().await;
     result.and(closed)
 }
 
 struct Printer {
     client: Client,
-    json: Option<EventLines>,
+    /// Set in JSON mode.
+    json: Option<AgentEvents>,
+    out: Output,
     shows_activity: bool,
     last_answer: Option<Arc<Message>>,
     running: bool,
@@ -87,8 +83,7 @@ impl Printer {
             let event = match self.client.events.try_next() {
                 Some(event) => event,
                 None => {
-                    // Deltas that come while this write waits are merged, so a slow reader costs no memory.
-                    self.flush().await?;
+                    self.out.flush().await?;
                     self.client
                         .events
                         .next()
@@ -105,7 +100,10 @@ impl Printer {
     }
 
     fn show(&mut self, event: &Event) {
-        self.json.iter_mut().for_each(|json| json.push(event));
+        if let Some(json) = &mut self.json {
+            json.push(event, &mut self.out);
+            json_mode_line(event).iter().for_each(|line| self.out.line(line));
+        }
         let activity = match event {
             Event::Notice(Notice::Warning(text)) => return console::warn(text),
             Event::Notice(Notice::Info(text)) => text.clone(),
@@ -136,10 +134,11 @@ impl Printer {
 
     async fn conclude(&mut self, outcome: Option<Outcome>) -> Result<(), Failure> {
         let text = self.last_answer.as_ref().map(|answer| answer.text());
-        match (&mut self.json, text) {
-            (Some(json), text) => {
-                json.line(&json!({ "type": "result", "outcome": outcome.as_ref().map_or("idle", Outcome::name), "finalText": text }));
-                self.flush().await?;
+        match (&self.json, text) {
+            (Some(_), text) => {
+                let outcome = outcome.as_ref().map_or("idle", Outcome::name);
+                self.out.line(&JsonModeLine::Result { outcome, final_text: text.as_deref() });
+                self.out.flush().await?;
             }
             (None, Some(text)) if outcome == Some(Outcome::Completed) && !text.is_empty() => console::print(&text)?,
             (None, _) => {}
@@ -152,8 +151,8 @@ impl Printer {
     }
 
     async fn refuse(&mut self, error: Error) -> Result<(), Failure> {
-        self.json.iter_mut().for_each(|json| json.line(&json!({ "type": "error", "error": error.message })));
-        self.flush().await?;
+        self.json.iter().for_each(|_| self.out.line(&JsonModeLine::Error { error: &error.message }));
+        self.out.flush().await?;
         Err(error.into())
     }
 
@@ -173,18 +172,25 @@ impl Printer {
         }
         Ok(closed.map(drop)?)
     }
+}
 
-    async fn flush(&mut self) -> Result<(), Failure> {
-        let Some(lines) = self.json.as_mut().map(EventLines::take).filter(|lines| !lines.is_empty()) else {
-            return Ok(());
-        };
-        let mut out = tokio::io::stdout();
-        match async { out.write_all(&lines).await.and(out.flush().await) }.await {
-            Ok(()) => Ok(()),
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Failure::signal(SIGPIPE)),
-            Err(error) => Err(console::cannot_write(&error)),
+fn json_mode_line(event: &Event) -> Option<JsonModeLine<'_>> {
+    Some(match event {
+        Event::RunStart(run) => JsonModeLine::RunStart { lane: LANE, run_id: &run.id },
+        Event::RunEnd(end) => JsonModeLine::RunEnd {
+            lane: LANE,
+            run_id: &end.id,
+            outcome: end.outcome.name(),
+            leaf_id: end.leaf_id.as_deref(),
+        },
+        Event::CompactionStart { manual } => {
+            JsonModeLine::CompactionProgress { lane: LANE, manual: *manual, active: true }
         }
-    }
+        Event::CompactionEnd { manual } => {
+            JsonModeLine::CompactionProgress { lane: LANE, manual: *manual, active: false }
+        }
+        _ => return None,
+    })
 }
 
 fn first_line(text: &str) -> String {

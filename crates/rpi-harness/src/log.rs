@@ -125,9 +125,6 @@ impl Log {
 
     /// The run journal's records, as stored.
     pub fn journal(&mut self) -> Result<Vec<Value>, Error> {
-        if self.tree.is_empty() {
-            return Ok(Vec::new());
-        }
         self.flush()?;
         let mut records = Vec::new();
         let mut keep = |text: &[u8]| {
@@ -136,6 +133,7 @@ impl Log {
             }
         };
         self.storage.read(&mut keep).map_err(|error| failure("read", &*self.storage, &error))?;
+        self.staged.split(|byte| *byte == b'\n').for_each(keep);
         Ok(records)
     }
 
@@ -202,7 +200,11 @@ impl Log {
 
     /// Stages a record of the run journal. It is written with the next entry, or by [`Self::flush`].
     pub(crate) fn record(&mut self, record: &Record<'_>) {
-        let id = if let Record::OperationStarted { run_id, .. } = record { (*run_id).to_owned() } else { new_id() };
+        let mut id = new_id();
+        if let Record::OperationStarted { run_id, intent, .. } = record {
+            (*run_id).clone_into(&mut id);
+            *self.tree.operations.entry(intent["kind"].as_str().unwrap_or_default().to_owned()).or_default() += 1;
+        }
         line::write_record(&mut self.staged, &id, self.tree.next_seq(), record);
     }
 

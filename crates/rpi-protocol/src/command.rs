@@ -138,6 +138,8 @@ pub enum Command {
     },
     /// `Entries`.
     GetCustomEntries(BranchQuery),
+    /// Every entry of the session, on all branches, oldest first: `Entries`.
+    GetLog,
     /// `Identity`.
     GetIdentity,
     /// Every record of the run journal, as stored, oldest first: `Journal`.

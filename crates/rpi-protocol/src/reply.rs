@@ -69,6 +69,7 @@ impl std::error::Error for Error {}
 
 /// The stable part of an error, for programs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum ErrorCode {
     /// A run is under way.
@@ -159,6 +160,8 @@ pub struct Stats {
     pub tool_calls: u64,
     pub messages: u64,
     pub compactions: u64,
+    /// The journal's runs, by kind.
+    pub operations: std::collections::BTreeMap<String, u64>,
     /// Since the session was attached.
     pub retries: u64,
     pub usage: Usage,

@@ -32,6 +32,19 @@ pub struct Page {
     pub has_older: bool,
 }
 
+impl Page {
+    /// The public form of the answer to a [`BranchQuery`](crate::BranchQuery), which RPC and plugins share.
+    pub fn into_branch_result(self) -> impl Serialize {
+        #[derive(Serialize)]
+        struct BranchResult {
+            count: usize,
+            entries: Vec<Arc<Entry>>,
+            filtered: bool,
+        }
+        BranchResult { count: self.entries.len(), entries: self.entries, filtered: true }
+    }
+}
+
 /// The facts that change only when somebody changes them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct State {

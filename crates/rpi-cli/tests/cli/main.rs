@@ -2,13 +2,19 @@
 
 #![cfg(unix)]
 
+mod compaction;
 mod credentials;
+mod interchange;
 mod jobs;
 mod modes;
 mod providers;
+mod real_server;
+mod resources;
+mod rpc;
 mod sandbox;
 mod sessions;
 mod support;
 mod tools;
+mod tree;
 mod tui;
 mod undo;

@@ -125,6 +125,12 @@ struct Fields<'a> {
     queue: Option<String>,
     target: Option<Box<RawValue>>,
     entry_id: Option<String>,
+    intent: Option<Intent>,
+}
+
+#[derive(Deserialize)]
+struct Intent {
+    kind: String,
 }
 
 impl Line {
@@ -160,9 +166,11 @@ fn read(text: &[u8]) -> serde_json::Result<Line> {
             Line::Entry { lane, carried, entry: Box::new(Entry { id, seq, parent_id, timestamp, body }) }
         }
         ("record", _) => {
-            let Fields { id, run_id, op, frame, queue, target, entry_id, .. } = fields;
+            let Fields { id, run_id, op, frame, queue, target, entry_id, intent, .. } = fields;
             let record = match (&*fields.type_name, lane.as_deref() == Some(MAIN)) {
-                ("operation_started", true) => id.map(StoredRecord::Started),
+                ("operation_started", true) => {
+                    id.zip(intent).map(|(id, Intent { kind })| StoredRecord::Started { id, kind })
+                }
                 ("operation_finished", _) => run_id.map(StoredRecord::Finished),
                 ("assistant_frame", true) => op.map(|op| StoredRecord::Frame { op, frame }),
                 ("queue_enqueued", true) => {

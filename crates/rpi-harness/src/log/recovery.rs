@@ -49,7 +49,7 @@ pub(crate) enum Record<'a> {
 
 /// A record that was read, as far as it matters to recovery.
 pub(crate) enum StoredRecord {
-    Started(String),
+    Started { id: String, kind: String },
     Finished(String),
     Frame { op: String, frame: Option<Box<RawValue>> },
     Queued { queue: String, target: Box<RawValue> },
@@ -84,7 +84,7 @@ struct Frame {
 impl Journal {
     pub fn take(&mut self, record: StoredRecord) {
         match record {
-            StoredRecord::Started(id) => self.open_runs.push(id),
+            StoredRecord::Started { id, .. } => self.open_runs.push(id),
             StoredRecord::Finished(id) => {
                 self.open_runs.retain(|open| *open != id);
                 self.frames.clear();

@@ -5,7 +5,7 @@ use std::io;
 use rpi_protocol::{Error, ErrorCode};
 
 use super::line::{CARRIED_MARK, Header, Line, MAIN, VERSION};
-use super::recovery::Journal;
+use super::recovery::{Journal, StoredRecord};
 use super::{Storage, Tree};
 
 #[derive(Default)]
@@ -97,6 +97,9 @@ impl Replay {
                 seq
             }
             Line::Record { seq, record } => {
+                if let StoredRecord::Started { kind, .. } = &record {
+                    *self.tree.operations.entry(kind.clone()).or_default() += 1;
+                }
                 self.journal.take(record);
                 seq
             }

@@ -1,6 +1,6 @@
 //! The entries of a session in memory, and the facts about them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use rpi_protocol::{Entry, EntryBody, Error, ErrorCode, Message, ThinkingLevel, Usage};
@@ -17,6 +17,8 @@ pub struct Tree {
     lanes: HashMap<String, Option<usize>>,
     labels: HashMap<String, String>,
     pub(super) name: Option<String>,
+    /// How many runs of each kind the journal has.
+    pub(crate) operations: BTreeMap<String, u64>,
     last_seq: u64,
     generation: u64,
     usage: Usage,

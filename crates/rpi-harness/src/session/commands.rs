@@ -1,7 +1,7 @@
 //! Serves commands: most at once, slow ones alongside, and some only when no run is under way.
 
 use rpi_agent::{blocking, new_id};
-use rpi_protocol::{Command, EntryBody, Error, ErrorCode, ExportFormat, Prompt, Reply, Restore, nests_too_deep};
+use rpi_protocol::{Command, EntryBody, Error, ErrorCode, ExportFormat, Page, Prompt, Reply, Restore, nests_too_deep};
 
 use super::Session;
 use super::clients::ReplyTo;
@@ -125,6 +125,9 @@ impl Session {
             Command::GetSnapshot => Now(Reply::Snapshot(Box::new(self.snapshot()))),
             Command::GetEntries { before, limit } => Now(Reply::Entries(self.entries(before.as_deref(), limit)?)),
             Command::GetCustomEntries(query) => Now(Reply::Entries(self.custom_entries(&query)?)),
+            Command::GetLog => {
+                Now(Reply::Entries(Page { entries: self.log.whole()?.entries().to_vec(), has_older: false }))
+            }
             Command::GetIdentity => Now(Reply::Identity(self.log.identity()?)),
             Command::GetJournal => Now(Reply::Journal(self.log.journal()?)),
             Command::GetTree => Now(self.tree()?),
@@ -193,7 +196,7 @@ impl Session {
 
     fn append_custom(&mut self, custom_type: String, mut data: Option<serde_json::Value>) -> Result<Reply, Error> {
         if custom_type.trim().is_empty() {
-            return Err(Error::new(ErrorCode::Invalid, "customType must not be blank"));
+            return Err(Error::new(ErrorCode::Invalid, "append_entry requires a non-empty string `customType`"));
         }
         if data.as_ref().is_some_and(nests_too_deep) {
             return Err(Error::new(ErrorCode::Invalid, "data is nested more than 100 levels deep"));

@@ -136,7 +136,7 @@ impl Session {
                 Message::ToolResult(_) | Message::Custom(_) => {}
             }
         }
-        Ok(Stats { by_model: by_model.into_iter().collect(), ..stats })
+        Ok(Stats { by_model: by_model.into_iter().collect(), operations: tree.operations.clone(), ..stats })
     }
 }
 

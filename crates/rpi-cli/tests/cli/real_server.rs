@@ -1,0 +1,51 @@
+//! Opt-in tests against llama.cpp serving a real model. `scripts/real-server/run` sets it up and runs them.
+//!
+//! The model is tiny and its answers are nonsense, so these assert on structure.
+
+use serde_json::{Value, json};
+use testkit::Api;
+
+use crate::support::Scratch;
+
+fn scratch(api: Api) -> Scratch {
+    let (scratch, url) = (Scratch::new(), std::env::var("RPI_TEST_SERVER").expect("RPI_TEST_SERVER names the server"));
+    let provider = json!({ "api": api.name(), "baseUrl": url, "models": [{ "id": "smol", "maxTokens": 48 }] });
+    scratch.global("models.json", json!({ "providers": { "real": provider } }).to_string());
+    scratch.write("README.md", "A small project that prints a greeting.\n");
+    scratch
+}
+
+fn has(events: &[Value], kind: &str) -> bool {
+    events.iter().any(|event| event["type"] == kind || event["eventType"] == kind)
+}
+
+#[test]
+#[ignore = "needs a model server"]
+fn a_real_model_calls_a_tool_and_answers() {
+    for api in [Api::Completions, Api::Messages] {
+        let scratch = scratch(api);
+        let output = scratch.run(&["--verbose", "-p", "Read the file README.md"]).warns("· read README.md");
+        assert!(
+            !output.stdout.trim().is_empty() && scratch.read(scratch.session()).contains("prints a greeting"),
+            "{output:?}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs a model server"]
+fn real_text_streams_over_responses() {
+    let events = scratch(Api::Responses).run(&["--mode", "json", "-nt", "Say hello"]).ok().events();
+    assert!(has(&events, "text_delta") && events.last().unwrap()["finalText"] != "");
+}
+
+#[test]
+#[ignore = "needs a model server"]
+fn a_real_window_of_8192_tokens_is_found_and_compacted() {
+    let scratch = scratch(Api::Completions);
+    scratch.write("README.md", "A line about the greeting that this small project prints.\n".repeat(800));
+    let events = scratch.run(&["--mode", "json", "Read the file README.md"]).ok().events();
+    assert!(
+        has(&events, "compaction_progress") && !events.iter().any(|event| event["message"]["stopReason"] == "error")
+    );
+}
