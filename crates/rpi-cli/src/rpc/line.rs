@@ -17,6 +17,7 @@ const FRAME_BYTES: usize = 1 << 20;
 #[derive(Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[expect(clippy::large_enum_variant, reason = "a line is made only to be written at once")]
 pub(super) enum RpcLine<'a> {
     /// The first line.
     Ready {
