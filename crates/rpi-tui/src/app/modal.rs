@@ -32,6 +32,15 @@ impl Modal {
         })
     }
 
+    /// A dialog that is one field.
+    pub fn entered(dialog: Dialog, then: impl FnOnce(&mut App, String) + 'static) -> Self {
+        Self::new(dialog, move |app, picked| {
+            if let Some(picked) = picked {
+                then(app, picked.text);
+            }
+        })
+    }
+
     pub fn on_change(self, on_change: impl Fn(&mut App, Change) + 'static) -> Self {
         Self { on_change: Some(Rc::new(on_change)), ..self }
     }

@@ -101,7 +101,7 @@ fn levels(app: &mut App) -> Option<Vec<ThinkingLevel>> {
 
 fn with_models(app: &mut App, then: impl FnOnce(&mut App, Vec<ModelInfo>) + 'static) {
     app.ask(Command::ListModels, |app, reply| match reply {
-        Reply::Models(models) if models.iter().any(|model| model.ready) => then(app, models),
+        Reply::Models(models) if app.has_model() || models.iter().any(|model| model.ready) => then(app, models),
         _ => set_up(app),
     });
 }

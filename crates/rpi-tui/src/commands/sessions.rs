@@ -122,7 +122,7 @@ pub fn name(app: &mut App, name: &str) {
         return rename(app, name.to_owned());
     }
     let dialog = Dialog::text("Name this session").with_text(app.state.name.as_deref().unwrap_or_default());
-    app.open(Modal::new(dialog, move |app, picked| picked.into_iter().for_each(|picked| rename(app, picked.text))));
+    app.open(Modal::entered(dialog, rename));
 }
 
 pub fn compact(app: &mut App, focus: &str) {

@@ -18,7 +18,10 @@ pub fn login(app: &mut App, arguments: &str) {
     match first_word(arguments) {
         ("" | "add", _) => pick_provider(app, "Add a provider"),
         (provider, "") => log_in_to(app, provider.to_owned(), None),
-        (provider, key) => app.ask(Command::Host(with_key(provider, key.to_owned())), |app, _| confirm(app, None)),
+        (provider, key) => {
+            let provider = provider.to_owned();
+            app.ask(Command::Host(with_key(&provider, key.to_owned())), |app, _| confirm(app, provider, None));
+        }
     }
 }
 
@@ -71,8 +74,7 @@ fn ask_for_access(app: &mut App, provider: ProviderInfo, model: Option<String>) 
         let note = format!("It is saved where only you can read it.{}", instead.unwrap_or_default());
         Dialog::secret(format!("Paste your {} API key", provider.id)).with_note(note)
     };
-    app.open(Modal::new(dialog, move |app, picked| {
-        let Some(text) = picked.map(|picked| picked.text) else { return };
+    app.open(Modal::entered(dialog, move |app, text| {
         let command = match provider.local {
             true => HostCommand::AddLocalServer { provider: provider.id.clone(), base_url: text.clone() },
             false => with_key(&provider.id, text.clone()),
@@ -80,7 +82,7 @@ fn ask_for_access(app: &mut App, provider: ProviderInfo, model: Option<String>) 
         app.flash = provider.local.then(|| format!("Asking {text} for its models…"));
         app.attempt(Command::Host(command), move |app, reply| {
             app.flash = None;
-            let Err(error) = reply else { return confirm(app, model) };
+            let Err(error) = reply else { return confirm(app, provider.id, model) };
             app.fail(error);
             let base_url = if provider.local { text } else { provider.base_url };
             ask_for_access(app, ProviderInfo { base_url, ..provider }, model);
@@ -92,12 +94,21 @@ fn with_key(provider: &str, key: String) -> HostCommand {
     HostCommand::Login { provider: provider.to_owned(), key }
 }
 
-fn confirm(app: &mut App, wanted: Option<String>) {
-    match (wanted, app.state.model.as_ref().filter(|model| model.ready)) {
-        (Some(wanted), _) => use_model(app, wanted),
-        (None, Some(model)) => app.say(format!("Saved. The model is {}; /model changes it.", model.id)),
-        (None, None) => app.say("Saved. /model chooses a model."),
+/// Follows a login. A provider that lists no models needs the name of one.
+fn confirm(app: &mut App, provider: String, wanted: Option<String>) {
+    if let Some(wanted) = wanted {
+        return use_model(app, wanted);
     }
+    app.ask(Command::ListModels, |app, reply| match (reply, &app.state.model) {
+        (Reply::Models(models), Some(current)) if models.iter().any(|model| model.provider == provider) => {
+            app.say(format!("Saved. The model is {}; /model changes it.", current.id));
+        }
+        _ => {
+            let dialog =
+                Dialog::text(format!("Saved. Which {provider} model?")).with_note("Type its id, as they spell it.");
+            app.open(Modal::entered(dialog, move |app, id| use_model(app, format!("{provider}/{id}"))));
+        }
+    });
 }
 
 pub fn logout(app: &mut App, provider: &str) {

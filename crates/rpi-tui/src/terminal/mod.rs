@@ -94,7 +94,9 @@ impl Terminal {
 
     /// Stops the process until the shell continues it.
     pub fn suspend(&mut self) -> io::Result<()> {
-        self.lend(Device::stop)
+        self.release()?;
+        self.device.stop()?;
+        self.take()
     }
 
     fn take(&mut self) -> io::Result<()> {

@@ -30,7 +30,7 @@ pub struct Device {
     typed_ahead: usize,
     /// Its pipe also carries the waker's calls.
     signals: SignalDelivery<UnixStream, SignalOnly>,
-    /// Signals that came while another program had the terminal, and that were meant for this one too.
+    /// Signals that the next read reports.
     held: Vec<i32>,
     alarm: Arc<Alarm>,
     /// While it is set, Ctrl+Z stops this process along with the one that has the terminal.
@@ -73,7 +73,7 @@ impl Device {
 
     pub fn enter_raw_mode(&mut self) -> io::Result<()> {
         if self.cooked.swap(false, Ordering::Relaxed) {
-            self.held.extend(self.signals.pending().filter(|signal| [SIGHUP, SIGTERM].contains(signal)));
+            self.hold_signals();
         }
         let mut raw = self.original.clone();
         raw.make_raw();
@@ -139,10 +139,22 @@ impl Device {
     }
 
     /// Stops the whole job, unless it leads the terminal's session, where no shell could continue it.
-    pub fn stop() {
-        if process::getsid(None).is_ok_and(|leader| leader != process::getpgrp()) {
-            // If this is refused, the interface simply comes back.
-            let _ = process::kill_current_process_group(Signal::STOP);
+    pub fn stop(&mut self) -> io::Result<()> {
+        if process::getsid(None)? != process::getpgrp() {
+            process::kill_current_process_group(Signal::STOP)?;
+            // Another thread may take the signal, and this one runs on meanwhile.
+            while !self.hold_signals().contains(&SIGCONT) {
+                let mut source = [PollFd::new(self.signals.get_read(), PollFlags::IN)];
+                rustix::io::retry_on_intr(|| poll(&mut source, None))?;
+            }
         }
+        Ok(())
+    }
+
+    /// Takes the signals that came while another program had the terminal, and keeps those that end this one too.
+    fn hold_signals(&mut self) -> Vec<i32> {
+        let signals: Vec<_> = self.signals.pending().collect();
+        self.held.extend(signals.iter().filter(|signal| [SIGHUP, SIGTERM].contains(signal)));
+        signals
     }
 }

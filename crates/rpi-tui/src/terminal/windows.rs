@@ -58,5 +58,7 @@ impl Device {
     }
 
     /// Windows has no job control.
-    pub fn stop() {}
+    pub fn stop(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

@@ -100,8 +100,20 @@ fn the_first_run_takes_a_masked_key_and_then_sends_the_first_prompt() {
     rig.press("enter");
     rig.event(Event::State(Box::new(state())));
     let login = HostCommand::Login { provider: "hosted".into(), key: "sk-secret".into() };
-    assert_eq!((rig.reply(Reply::Done), rig.sent()), (Command::Host(login), vec![prompt("go", Delivery::FollowUp)]));
+    assert_eq!(rig.reply(Reply::Done), Command::Host(login));
+    rig.reply(Reply::Models(vec![ModelInfo { provider: "hosted".into(), ..ModelInfo::default() }]));
+    assert_eq!(rig.sent(), [prompt("go", Delivery::FollowUp)]);
     assert!(!rig.written.contains("secret"));
+}
+
+#[test]
+fn a_provider_that_lists_no_models_is_asked_for_one_by_name() {
+    let mut rig = first_run();
+    rig.press("enter k enter");
+    rig.reply(Reply::Done);
+    rig.reply(Reply::Models(Vec::new()));
+    rig.enter("big-1");
+    assert_eq!(rig.sent(), [Command::SetModel { pattern: "hosted/big-1".into() }]);
 }
 
 #[test]
