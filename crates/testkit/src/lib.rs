@@ -7,11 +7,13 @@ mod request;
 mod rules;
 mod server;
 mod stream;
+mod system;
 pub mod terminal;
 
 pub use reply::{Gate, Reply};
 pub use request::{Api, Request};
 pub use server::{Server, Strictness};
+pub use system::*;
 
 /// How long a test waits for something that should happen at once, before it fails.
 pub const PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);
