@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 
 use nucleo_matcher::pattern::{CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Matcher, Utf32Str};
+use rpi_agent::blocking;
 use tokio::sync::watch;
 
 use crate::tools::folder_entries;
-use crate::{Config, blocking, lock, paths, walk};
+use crate::{Config, lock, paths, walk};
 
 /// A listing that is this old is made again.
 const FRESH_FOR: Duration = Duration::from_secs(2);

@@ -28,6 +28,7 @@ mod workspace;
 pub use diff::Diff;
 pub use files::{ClientFiles, FileAccess, Lines};
 pub use images::fit_image;
+pub use paths::{real as real_path, with_slashes};
 pub use project::Project;
 pub use sandbox::{SandboxConfig, SaveFolder};
 pub use shell::{JobChange, Jobs};
@@ -37,14 +38,4 @@ pub use workspace::{Config, Workspace};
 /// Every lock here guards plain data that no panic can leave half changed, so poisoning is ignored.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
-/// Runs `work` on a thread where it may block. A panic carries on in the caller.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(value) => value,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and is about to drop the caller.
-        Err(Err(_)) => std::future::pending().await,
-    }
 }

@@ -11,7 +11,7 @@ use rpi_protocol::{ShellRun, ToolCall};
 use crate::completion::{self, FileIndex};
 use crate::files::{FileAccess, Files};
 use crate::project::Project;
-use crate::sandbox::{Sandbox, SandboxConfig};
+use crate::sandbox::{self, Sandbox, SandboxConfig};
 use crate::shell::{self, Jobs, Shell};
 use crate::{paths, tools};
 
@@ -105,7 +105,8 @@ impl Workspace {
         self.project.get_or_init(|| Project::around(&self.config.cwd, self.config.home.as_deref())).as_ref()
     }
 
-    /// The file on disk that a call of `write` or `edit` would change, with symlinks resolved.
+    /// The file on disk that a call of `write` or `edit` would change, with symlinks resolved. Never a
+    /// credential file, which must not be copied to where tools can read it.
     pub fn file_changed_by(&self, call: &ToolCall) -> Option<PathBuf> {
         let path = call.arguments.get("path")?.as_str()?;
         let path = match call.name.as_str() {
@@ -113,7 +114,7 @@ impl Workspace {
             "edit" => paths::resolve_existing(&self.config, path),
             _ => return None,
         };
-        paths::real(&path.ok()?).ok()
+        paths::real(&path.ok()?).ok().filter(|real| sandbox::check_read(self, real).is_ok())
     }
 
     /// Applies from the next call. Commands that already run keep the sandbox that they started in.

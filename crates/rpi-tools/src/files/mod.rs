@@ -6,10 +6,10 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use rpi_agent::{BoxFuture, Call, ToolError};
+use rpi_agent::{BoxFuture, Call, ToolError, blocking};
 
 use self::disk::Version;
-use crate::{Workspace, blocking, lock, paths, sandbox};
+use crate::{Workspace, lock, paths, sandbox};
 
 /// A client that holds the true text of files. Paths are absolute, with `/` between their parts.
 ///

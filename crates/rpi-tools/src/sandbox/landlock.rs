@@ -45,13 +45,15 @@ impl Jail {
     pub fn new(policy: &Policy) -> Result<Self, String> {
         let ruleset = ruleset(policy).map_err(|_| "it needs Landlock, which Linux has from 5.19".to_owned())?;
         // Commands may inspect whatever shares their restriction. That takes in the thread, and so all of rpi's memory
-        // and environment, unless rpi cannot be dumped and they lack the capability that overrides this.
+        // and environment, unless rpi cannot be dumped and they lack the capabilities that override this.
         rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).map_err(|error| error.to_string())?;
 
         let ((tasks, inbox), (report, reported)) = (mpsc::channel::<Task>(), mpsc::channel());
         let work = move || {
-            // Only root has that capability, and only root may drop it.
-            _ = rustix::thread::remove_capability_from_bounding_set(CapabilitySet::SYS_PTRACE);
+            for capability in [CapabilitySet::SYS_PTRACE, CapabilitySet::PERFMON, CapabilitySet::SYS_ADMIN] {
+                // Only root has them, and only root may drop them.
+                _ = rustix::thread::remove_capability_from_bounding_set(capability);
+            }
             let status = ruleset.restrict_self().map(|status| status.ruleset);
             if report.send(status).is_ok() {
                 inbox.into_iter().for_each(|task| task());

@@ -42,7 +42,7 @@ impl Jail {
 
     /// Runs `work` on another thread. Only whole processes can be restricted here.
     pub async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        crate::blocking(work).await
+        rpi_agent::blocking(work).await
     }
 
     /// What goes before a command's own arguments.

@@ -5,12 +5,12 @@ use std::sync::Mutex;
 
 use globset::{GlobBuilder, GlobSet};
 use ignore::WalkState;
-use rpi_agent::{Call, ToolError, ToolResult};
+use rpi_agent::{Call, ToolError, ToolResult, blocking};
 use serde::Deserialize;
 
 use super::INTERRUPTED;
 use crate::files::disk::failed;
-use crate::{Workspace, arguments, blocking, lock, output, paths, walk};
+use crate::{Workspace, arguments, lock, output, paths, walk};
 
 #[derive(Deserialize)]
 pub struct Arguments {

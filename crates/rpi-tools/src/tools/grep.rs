@@ -10,14 +10,14 @@ use globset::GlobSet;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use ignore::{DirEntry, WalkState};
-use rpi_agent::{Call, CancellationToken, Secrets, ToolResult};
+use rpi_agent::{Call, CancellationToken, Secrets, ToolResult, blocking};
 use rpi_protocol::ToolOutput;
 use serde::Deserialize;
 
 use super::INTERRUPTED;
 use super::find::{glob, search_root};
 use crate::output::{Head, MAX_LINES, clip};
-use crate::{Workspace, arguments, blocking, paths, sandbox, walk};
+use crate::{Workspace, arguments, paths, sandbox, walk};
 
 const MAX_LINE_BYTES: usize = 500;
 const MAX_CONTEXT: usize = 100;

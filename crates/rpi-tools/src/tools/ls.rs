@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::{fs, io};
 
-use rpi_agent::{Call, ToolResult};
+use rpi_agent::{Call, ToolResult, blocking};
 use serde::Deserialize;
 
 use crate::files::disk::failed;
-use crate::{Workspace, arguments, blocking, output, paths};
+use crate::{Workspace, arguments, output, paths};
 
 #[derive(Deserialize)]
 pub struct Arguments {

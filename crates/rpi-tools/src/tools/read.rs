@@ -5,7 +5,7 @@ use std::path::Path;
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use rpi_agent::{Call, CancellationToken, Secrets, ToolError, ToolResult};
+use rpi_agent::{Call, CancellationToken, Secrets, ToolError, ToolResult, blocking};
 use rpi_protocol::{Block, Image, ToolOutput};
 use serde::Deserialize;
 
@@ -13,7 +13,7 @@ use super::INTERRUPTED;
 use crate::files::disk::{self, Opened};
 use crate::files::{Lines, Place, Purpose};
 use crate::output::{self, Head, KEY_MARGIN, MAX_BYTES, MAX_LINES, count_newlines, size};
-use crate::{Workspace, arguments, blocking, images};
+use crate::{Workspace, arguments, images};
 
 /// An attached text may fill much of a large window, but no more.
 const MAX_ATTACHED_BYTES: u64 = 2 << 20;

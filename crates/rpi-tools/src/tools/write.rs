@@ -1,12 +1,12 @@
 //! `write`.
 
-use rpi_agent::{Call, ToolResult};
+use rpi_agent::{Call, ToolResult, blocking};
 use rpi_protocol::ToolOutput;
 use serde::Deserialize;
 
 use super::refuse_mask;
 use crate::files::{Purpose, Target};
-use crate::{Diff, Workspace, arguments, blocking};
+use crate::{Diff, Workspace, arguments};
 
 #[derive(Deserialize)]
 pub struct Arguments {

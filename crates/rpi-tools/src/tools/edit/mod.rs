@@ -6,7 +6,7 @@ mod rewrite;
 use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE};
-use rpi_agent::{Call, Secrets, ToolError, ToolResult, parse_arguments};
+use rpi_agent::{Call, Secrets, ToolError, ToolResult, blocking, parse_arguments};
 use rpi_protocol::{ToolDetails, ToolOutput};
 use serde::Deserialize;
 use serde_json::Value;
@@ -14,7 +14,7 @@ use serde_json::Value;
 use self::locate::Haystack;
 use super::refuse_mask;
 use crate::files::{Purpose, Target};
-use crate::{Diff, Workspace, arguments, blocking};
+use crate::{Diff, Workspace, arguments};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
