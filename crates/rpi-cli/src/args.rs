@@ -226,6 +226,8 @@ pub(crate) enum Subcommand {
         #[arg(value_enum, default_value_t)]
         decision: TrustDecision,
     },
+    #[command(flatten)]
+    Files(crate::undo::Action),
 }
 
 #[derive(Clone, Debug, clap::Subcommand)]

@@ -21,6 +21,7 @@ mod print;
 mod rpc;
 mod signals;
 mod stdio;
+mod undo;
 
 use std::ffi::OsString;
 use std::io::{IsTerminal, stdin, stdout};
@@ -57,6 +58,7 @@ fn dispatch(mut args: Args) -> Result<(), Failure> {
             listings::sessions(env, args, all, json)
         }
         Some(Subcommand::Trust { decision }) => listings::trust(&env, decision),
+        Some(Subcommand::Files(action)) => on_runtime(undo::run(env, args, action)),
         None if args.model.list_models.is_some() => listings::models(env, args),
         None if args.session.export.is_some() => listings::export(env, args),
         None => on_runtime(converse(env, args)),

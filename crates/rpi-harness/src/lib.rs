@@ -3,6 +3,7 @@
 //! One task owns each [`Session`]. Clients attach through its [`SessionHandle`], send commands and read events.
 //! The program around it supplies models, settings and resources as a [`Host`].
 
+mod checkpoint;
 mod compaction;
 mod context;
 mod export;

@@ -194,7 +194,11 @@ impl Session {
         Some(start_of(&text)).filter(|line| !line.is_empty())
     }
 
-    fn append_custom(&mut self, custom_type: String, mut data: Option<serde_json::Value>) -> Result<Reply, Error> {
+    pub(super) fn append_custom(
+        &mut self,
+        custom_type: String,
+        mut data: Option<serde_json::Value>,
+    ) -> Result<Reply, Error> {
         if custom_type.trim().is_empty() {
             return Err(Error::new(ErrorCode::Invalid, "append_entry requires a non-empty string `customType`"));
         }

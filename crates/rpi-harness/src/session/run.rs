@@ -238,6 +238,7 @@ impl Conversation for Session {
     }
 
     fn emit(&mut self, event: Event) {
+        self.undo_observe(&event);
         self.observe(&event);
         self.clients.send(event);
     }

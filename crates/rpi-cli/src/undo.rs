@@ -1,0 +1,144 @@
+//! `rpi undo`, `rpi redo` and `rpi diff`, which work on the folder's latest session.
+
+use std::io::{IsTerminal, Write, stderr, stdin};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rpi_protocol::{ChangeKind, Client, Command, FileChange, Reply, Restore, RestorePlan};
+
+use crate::args::Args;
+use crate::config::Environment;
+use crate::console;
+use crate::failure::Failure;
+use crate::launch::{Audience, launch};
+
+#[derive(Clone, Debug, clap::Subcommand)]
+pub(crate) enum Action {
+    /// Take back the file changes of the latest prompt
+    Undo(RestoreArgs),
+    /// Take back the latest undo
+    Redo(RestoreArgs),
+    /// Show the file changes of the latest prompt
+    Diff {
+        /// Show those of the whole conversation
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        which: Which,
+    },
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct RestoreArgs {
+    /// Do not ask first
+    #[arg(long, short)]
+    yes: bool,
+    /// Also restore files that you have changed since
+    #[arg(long)]
+    overwrite: bool,
+    #[command(flatten)]
+    which: Which,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct Which {
+    /// Use this session, not the folder's latest
+    #[arg(long, value_name = "ID|PATH")]
+    session: Option<String>,
+    /// Look for sessions in this folder
+    #[arg(long, value_name = "DIR")]
+    session_dir: Option<PathBuf>,
+}
+
+pub(crate) async fn run(env: Arc<Environment>, mut args: Args, action: Action) -> Result<(), Failure> {
+    let (Action::Undo(RestoreArgs { which, .. })
+    | Action::Redo(RestoreArgs { which, .. })
+    | Action::Diff { which, .. }) = action.clone();
+    args.session.latest = which.session.is_none();
+    (args.session.session, args.session.session_dir) = (which.session, which.session_dir);
+    let mut client = launch(env, &args, Audience::Nobody).await?.attach();
+    let result = match action {
+        Action::Undo(flags) => restore(&mut client, Restore::Undo, &flags).await,
+        Action::Redo(flags) => restore(&mut client, Restore::Redo, &flags).await,
+        Action::Diff { all, .. } => diff(&mut client, all).await,
+    };
+    let closed = client.call(Command::Close).await;
+    result.and(closed.map(drop).map_err(Failure::from))
+}
+
+async fn restore(client: &mut Client, restore: Restore, flags: &RestoreArgs) -> Result<(), Failure> {
+    let (verb, reverse) = if restore == Restore::Undo { ("Undo", "redo") } else { ("Redo", "undo") };
+    let mut preview = None;
+    if !flags.yes {
+        let plan = plan_of(client, Command::PreviewRestore { restore: restore.clone() }).await?;
+        console::print(&describe(verb, &plan, flags.overwrite))?;
+        if !confirm()? {
+            return Err(Failure::quiet(1));
+        }
+        preview = Some(plan);
+    }
+    let plan = plan_of(client, Command::Restore { restore, overwrite: flags.overwrite }).await?;
+    if preview.as_ref() != Some(&plan) {
+        console::print(&describe(verb, &plan, flags.overwrite))?;
+    }
+    match plan.files.len() {
+        0 if plan.conflicts.is_empty() => console::print("No file was restored."),
+        0 => Err(Failure::new(format!(
+            "nothing was restored. With --overwrite, `rpi {reverse}` can bring your changes back"
+        ))),
+        1 => console::print(&format!("Restored 1 file. `rpi {reverse}` takes this back.")),
+        count => console::print(&format!("Restored {count} files. `rpi {reverse}` takes this back.")),
+    }
+}
+
+async fn plan_of(client: &mut Client, command: Command) -> Result<RestorePlan, Failure> {
+    let Reply::RestorePlan(plan) = client.call(command).await? else { unreachable!("a restore replies with its plan") };
+    Ok(plan)
+}
+
+fn confirm() -> Result<bool, Failure> {
+    if !stdin().is_terminal() {
+        return Err(Failure::usage("nothing was changed. Add --yes to go ahead"));
+    }
+    let mut answer = String::new();
+    // A question that cannot be asked or answered gets a no.
+    let asked = stderr().write_all(b"Go ahead? [y/N] ").and_then(|()| stdin().read_line(&mut answer));
+    Ok(asked.is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+fn describe(verb: &str, plan: &RestorePlan, overwrite: bool) -> String {
+    let fate = if overwrite { "overwritten" } else { "left as it is, unless you add --overwrite" };
+    let lines = [format!("{verb}: {}", plan.title)]
+        .into_iter()
+        .chain(plan.files.iter().map(heading))
+        .chain(plan.conflicts.iter().map(|path| format!("! {path} has other changes too, and is {fate}")))
+        .chain(plan.skipped.iter().map(|skipped| format!("! Cannot restore {skipped}")))
+        .chain(plan.notes.iter().cloned());
+    lines.collect::<Vec<_>>().join("\n  ")
+}
+
+async fn diff(client: &mut Client, all: bool) -> Result<(), Failure> {
+    let Reply::Diff(files) = client.call(Command::GetDiff { all }).await? else {
+        unreachable!("a diff replies with one")
+    };
+    if files.is_empty() {
+        console::note("There are no changes to show.");
+        return Ok(());
+    }
+    let files: Vec<_> = files
+        .iter()
+        .map(|file| format!("{}\n{}", heading(&file.change), file.diff).trim_end_matches('\n').to_owned())
+        .collect();
+    console::print(&files.join("\n\n"))
+}
+
+/// Such as `M src/main.rs +3 -1`.
+fn heading(file: &FileChange) -> String {
+    let letter = match file.kind {
+        ChangeKind::Added => 'A',
+        ChangeKind::Modified => 'M',
+        ChangeKind::Deleted => 'D',
+    };
+    let counts = file.lines.map(|(added, removed)| format!(" +{added} -{removed}")).unwrap_or_default();
+    format!("{letter} {}{counts}", file.path)
+}
