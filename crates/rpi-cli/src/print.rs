@@ -3,7 +3,9 @@
 use std::io::IsTerminal;
 use std::sync::Arc;
 
-use rpi_protocol::{Client, Command, Content, Error, ErrorCode, Event, Message, Notice, Outcome, Prompt, Reply};
+use rpi_protocol::{
+    Checkpoint, Client, Command, Content, Error, ErrorCode, Event, Message, Notice, Outcome, Prompt, Reply,
+};
 
 use crate::args::{Args, Mode};
 use crate::config::Environment;
@@ -12,7 +14,7 @@ use crate::failure::Failure;
 use crate::input::Input;
 use crate::launch::{Audience, launch};
 use crate::stdio::Output;
-use crate::{console, signals};
+use crate::{console, signals, undo};
 
 pub(crate) async fn run(env: Arc<Environment>, args: Args) -> Result<(), Failure> {
     let input = Input::gather(&env, &args.messages, true)?;
@@ -116,6 +118,7 @@ impl Printer {
                 ));
             }
             Event::Entry(entry) => {
+                entry.custom(Checkpoint::CUSTOM_TYPE).inspect(|changes| undo::report(changes, self.shows_activity));
                 let answer = entry.message().filter(|message| matches!(***message, Message::Assistant(_)));
                 return self.last_answer = answer.cloned().or(self.last_answer.take());
             }

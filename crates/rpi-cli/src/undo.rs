@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write, stderr, stdin};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rpi_protocol::{ChangeKind, Client, Command, FileChange, Reply, Restore, RestorePlan};
+use rpi_protocol::{ChangeKind, Checkpoint, Client, Command, FileChange, Reply, Restore, RestorePlan};
 
 use crate::args::Args;
 use crate::config::Environment;
@@ -130,6 +130,14 @@ async fn diff(client: &mut Client, all: bool) -> Result<(), Failure> {
         .map(|file| format!("{}\n{}", heading(&file.change), file.diff).trim_end_matches('\n').to_owned())
         .collect();
     console::print(&files.join("\n\n"))
+}
+
+/// Ends a headless run with its warnings on stderr, and with its changed files if somebody is `watching`.
+pub(crate) fn report(checkpoint: &Checkpoint, watching: bool) {
+    let more = checkpoint.total_files.saturating_sub(checkpoint.files.len());
+    let lines = checkpoint.files.iter().map(heading).chain((more > 0).then(|| format!("and {more} more")));
+    lines.filter(|_| watching).for_each(|line| console::note(&line));
+    checkpoint.warnings.iter().for_each(|warning| console::warn(warning));
 }
 
 /// Such as `M src/main.rs +3 -1`.

@@ -33,11 +33,10 @@ pub fn scripted(api: Api, replies: impl IntoIterator<Item = Reply>) -> (Scratch,
 impl Scratch {
     /// With no configuration at all.
     pub fn new() -> Self {
-        Self::within(&std::env::temp_dir())
+        Self::at(tempfile::tempdir().unwrap())
     }
 
-    pub fn within(parent: &Path) -> Self {
-        let root = tempfile::tempdir_in(parent).unwrap();
+    pub fn at(root: TempDir) -> Self {
         let [home, project, temp] =
             ["home", "project", "tmp"].map(|name| root.path().canonicalize().unwrap().join(name));
         [&home, &project, &temp].into_iter().for_each(|folder| fs::create_dir(folder).unwrap());

@@ -100,9 +100,9 @@ pub fn write(real: &Path, content: &[u8], expected: Option<Version>, temp_dir: &
         // Also proves that the file may be written, which a rename would not ask.
         let mut file = File::options().read(true).write(true).open(real)?;
         match stand_in(real, &file)? {
-            Some(mut temp) => {
+            Some(temp) => {
                 drop(file);
-                temp.write_all(content)?;
+                temp.as_file().write_all(content)?;
                 temp.as_file().sync_data()?;
                 temp.persist(real)?;
             }
@@ -116,8 +116,8 @@ fn create(real: &Path, content: &[u8]) -> io::Result<()> {
     let folder = real.parent().ok_or(ErrorKind::InvalidInput)?;
     fs::create_dir_all(folder)?;
     // Opened as any new file is, so that it gets the usual mode.
-    let mut temp = temp_file().make_in(folder, |path| File::create_new(path))?;
-    temp.write_all(content)?;
+    let temp = temp_file().make_in(folder, |path| File::create_new(path))?;
+    temp.as_file().write_all(content)?;
     temp.persist(real)?;
     Ok(())
 }

@@ -90,7 +90,7 @@ async fn a_failed_match_shows_what_the_next_try_needs() {
     refused(file, "    let total = add(1, 3);\n    return total;", "", closest).await;
     refused(file, "return total", "", "matches 2 places").await;
     refused(file, "return total", "", "At line 9:\nfn two() {\n\treturn total;\n}").await;
-    refused(file, "something else entirely", "", "nor anything like it").await;
+    refused(file, "quite a different idea", "", "nor anything like it").await;
     refused("aaa", "aa", "b", "matches 2 places").await;
 }
 

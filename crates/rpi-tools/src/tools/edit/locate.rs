@@ -115,7 +115,7 @@ fn closest_lines(text: &[u8], wanted: &str) -> Option<Range<usize>> {
         }
         // Surplus counts for little, since `wanted` may be a small part of a line.
         let score = shared as f64 / (wanted_size + (size - shared) / 8 + 1) as f64;
-        if score > best.map_or(0.3, |(best, _)| best) {
+        if score > best.map_or(0.2, |(best, _)| best) {
             best = Some((score, index + 1));
         }
     }
