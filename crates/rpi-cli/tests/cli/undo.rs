@@ -174,7 +174,7 @@ fn the_tui_shows_changes_and_goes_back_and_forth() {
     terminal.send("q");
     terminal.wait_until("the diff to close", |terminal| !terminal.screen().alternate_screen());
     for (command, question, done, files) in
-        [("/undo", "Undo these", "/redo takes", ""), ("/redo", "Redo these", "/undo takes", "counted\n")]
+        [("/undo", "Undo these", "file. /redo takes", ""), ("/redo", "Redo these", "file. /undo takes", "counted\n")]
     {
         terminal.enter(command);
         terminal.wait_for(question);
