@@ -137,7 +137,7 @@ mod tests {
     fn the_built_in_catalogue_is_sound() {
         let catalogue = Catalogue::built_in();
         assert_eq!(catalogue.warnings(), [""; 0]);
-        assert!(catalogue.models().all(|model| model.context_window.is_some() && model.price.output > 0.0));
+        assert!(catalogue.models().all(|model| model.context_window.is_some() && model.max_tokens.is_some()));
     }
 
     #[test]

@@ -51,8 +51,10 @@ impl Network {
         if let Some(client) = slot.get() {
             return Ok(client.clone());
         }
+        let mut tls = tls(Trusted::SystemRoots(OnceLock::new()));
+        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         let builder = Client::builder()
-            .tls_backend_preconfigured(tls())
+            .tls_backend_preconfigured(tls)
             .user_agent(concat!("rpi/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
             .connect_timeout(Duration::from_secs(30))
@@ -64,6 +66,13 @@ impl Network {
         }
         .build()?;
         Ok(slot.get_or_init(|| client).clone())
+    }
+
+    /// TLS that trusts whichever certificate `accept` takes, in place of the system's roots.
+    pub fn pinned_tls(
+        accept: impl Fn(&CertificateDer<'_>) -> Result<(), rustls::Error> + Send + Sync + 'static,
+    ) -> ClientConfig {
+        tls(Trusted::Pinned(Box::new(accept)))
     }
 
     /// The cryptography that all of rpi's TLS uses.
@@ -93,26 +102,37 @@ fn address(url: &Url) -> Option<IpAddr> {
     url.host_str()?.trim_matches(['[', ']']).parse().ok()
 }
 
-fn tls() -> ClientConfig {
+fn tls(trusted: Trusted) -> ClientConfig {
     let crypto = Network::crypto();
-    let mut config = ClientConfig::builder_with_provider(crypto.clone())
+    ClientConfig::builder_with_provider(crypto.clone())
         .with_safe_default_protocol_versions()
         .expect("ring supports the default versions")
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(SystemRoots { crypto, verifier: OnceLock::new() }))
-        .with_no_client_auth();
-    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    config
+        .with_custom_certificate_verifier(Arc::new(Judge { crypto, trusted }))
+        .with_no_client_auth()
 }
 
-/// The platform's verifier, built when the first certificate arrives.
-#[derive(Debug)]
-struct SystemRoots {
+/// Decides on a server's certificate. The signatures of the handshake are checked the same way for any.
+struct Judge {
     crypto: Arc<CryptoProvider>,
-    verifier: OnceLock<Result<Verifier, rustls::Error>>,
+    trusted: Trusted,
 }
 
-impl ServerCertVerifier for SystemRoots {
+type Pin = dyn Fn(&CertificateDer<'_>) -> Result<(), rustls::Error> + Send + Sync;
+
+enum Trusted {
+    /// The platform's verifier, built when the first certificate arrives.
+    SystemRoots(OnceLock<Result<Verifier, rustls::Error>>),
+    Pinned(Box<Pin>),
+}
+
+impl std::fmt::Debug for Judge {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("Judge")
+    }
+}
+
+impl ServerCertVerifier for Judge {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer<'_>,
@@ -121,7 +141,10 @@ impl ServerCertVerifier for SystemRoots {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let verifier = self.verifier.get_or_init(|| Verifier::new(self.crypto.clone()));
+        let verifier = match &self.trusted {
+            Trusted::SystemRoots(roots) => roots.get_or_init(|| Verifier::new(self.crypto.clone())),
+            Trusted::Pinned(accept) => return accept(certificate).map(|()| ServerCertVerified::assertion()),
+        };
         verifier.as_ref().map_err(Clone::clone)?.verify_server_cert(certificate, intermediates, name, ocsp, now)
     }
 

@@ -1,11 +1,15 @@
 //! The command line. These declarations are also its help.
 
 use std::ffi::OsString;
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum, value_parser};
 use rpi_protocol::{SandboxMode, ThinkingLevel};
 
+use crate::config::Environment;
+
+pub(crate) const DEFAULT_PORT: u16 = 9800;
 /// Flags of several letters after one dash, which clap would read as a cluster.
 const LONG_SHORTS: [(&str, &str); 9] = [
     ("-xt", "--exclude-tools"),
@@ -55,6 +59,8 @@ pub(crate) struct Args {
     pub tools: ToolArgs,
     #[command(flatten, next_help_heading = "Resources")]
     pub resources: ResourceArgs,
+    #[command(flatten, next_help_heading = "Remote")]
+    pub remote: RemoteArgs,
     /// A preset, the name of a theme file, or its path
     #[arg(long, help_heading = "Interface")]
     pub theme: Option<String>,
@@ -202,6 +208,38 @@ pub(crate) struct ResourceArgs {
     pub local_only: bool,
 }
 
+impl SessionArgs {
+    /// Forgets which session the flags chose, and chooses this one or a new one.
+    pub fn select(&mut self, session: Option<String>) {
+        (self.latest, self.session, self.session_id, self.fork) = (false, session, None, None);
+    }
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct RemoteArgs {
+    /// Hold sessions for clients that have the token which this prints
+    #[arg(long, conflicts_with_all = ["connect", "print", "messages"])]
+    pub server: bool,
+    /// The address to listen on
+    #[arg(long, value_name = "IP", default_value = "127.0.0.1", requires = "server")]
+    pub bind: IpAddr,
+    /// The port to listen on; 0 takes any free one
+    #[arg(long, default_value_t = DEFAULT_PORT, requires = "server")]
+    pub port: u16,
+    /// Work in a session on that server. Tools, limits and resources are the server's to choose
+    #[arg(long, value_name = "HOST:PORT", conflicts_with_all = ["ToolArgs", "ResourceArgs", "api_key", "base_url", "session_dir", "max_turns", "max_cost"])]
+    pub connect: Option<String>,
+    /// The server's token, else RPI_SERVER_TOKEN. Given to --server, it keeps an earlier token valid
+    #[arg(long)]
+    token: Option<String>,
+}
+
+impl RemoteArgs {
+    pub fn token<'a>(&'a self, env: &'a Environment) -> Option<&'a str> {
+        self.token.as_deref().or_else(|| env.get("RPI_SERVER_TOKEN"))
+    }
+}
+
 #[derive(Clone, Debug, clap::Subcommand)]
 pub(crate) enum Subcommand {
     /// Save, check or remove a provider's key
@@ -263,6 +301,7 @@ pub(crate) enum Mode {
     Text,
     Json,
     Rpc,
+    Acp,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]

@@ -32,6 +32,10 @@ impl Failure {
         Self::quiet(128 + number as u8)
     }
 
+    pub fn is_signal(&self) -> bool {
+        self.code > 128
+    }
+
     pub fn report(self) -> ExitCode {
         if let Some(message) = self.message {
             console::note(&format!("error: {message}"));

@@ -33,7 +33,6 @@ pub(crate) struct CliHost {
     interactive: bool,
     pub models: Models,
     layers: Layers,
-    network: Option<Network>,
     preferences: Preferences,
     theme_watch: Option<ThemeWatch>,
     /// Settings that were read in order to find the session, kept so that starting it need not read them again.
@@ -48,7 +47,6 @@ impl CliHost {
             args,
             interactive,
             layers: Layers::default(),
-            network: None,
             preferences: Preferences::default(),
             theme_watch: None,
             read_ahead: None,
@@ -72,7 +70,7 @@ impl CliHost {
         }
     }
 
-    pub fn network(&mut self) -> Network {
+    pub fn network(&self) -> Network {
         let (flags, settings, usual) = (&self.args.model, &self.layers.settings, NetworkConfig::default());
         let seconds = |count: u32| Duration::from_secs(count.into());
         let idle = flags.stream_idle_timeout.or(settings.stream_idle_timeout);
@@ -82,7 +80,7 @@ impl CliHost {
             idle_timeout: idle.map_or(usual.idle_timeout, |count| (count > 0).then(|| seconds(count))),
             keep_alive: settings.http_idle_timeout.map_or(usual.keep_alive, Duration::from_millis),
         };
-        self.network.get_or_insert_with(|| Network::new(config)).clone()
+        self.env.network.get_or_init(|| Network::new(config)).clone()
     }
 
     fn read_layers(&mut self, cwd: &Path, warnings: &mut Vec<String>) -> Result<rpi_protocol::Trust, Error> {
@@ -150,7 +148,7 @@ impl CliHost {
             env: env.variables.iter().filter(|(name, _)| !hidden.iter().any(|it| **it == *name)).cloned().collect(),
             shell_prefix: settings.shell_command_prefix.clone(),
             bash_timeout: (timeout > 0).then(|| Duration::from_secs(timeout.into())),
-            secrets: self.models.credentials.secrets.clone(),
+            secrets: self.env.secrets.clone(),
             sandbox,
             manual: MANUAL,
         })
@@ -196,7 +194,7 @@ impl Host for CliHost {
             file.default_tools.clone().unwrap_or_else(|| Settings::DEFAULT_TOOLS.map(str::to_owned).into());
         let rules = Rules {
             retry: file.retry(),
-            secrets: self.models.credentials.secrets.clone(),
+            secrets: self.env.secrets.clone(),
             max_turns: flags.model.max_turns.or(self.env.number("RPI_MAX_TURNS_PER_RUN")?.filter(|most| *most > 0)),
             max_cost: flags.model.max_cost,
         };

@@ -3,25 +3,25 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use rpi_protocol::{Client, Command};
+use rpi_protocol::Client;
 use rpi_tui::{Background, Colors, Exit, ExitReason, Options, TerminalFacts};
 
 use crate::args::{Args, TuiMode};
 use crate::config::Environment;
 use crate::failure::Failure;
 use crate::input::Input;
-use crate::launch::{Audience, launch};
+use crate::launch::{Audience, Place};
 
-/// Starts a session on this machine, and ends it when the user leaves.
 pub(crate) async fn run(env: Arc<Environment>, args: Args) -> Result<(), Failure> {
     let options = options(&env, &args)?;
-    let session = launch(env, &args, Audience::Person).await?;
-    let exit = show(session.attach(), options).await;
-    session.attach().call(Command::Close).await?;
+    let (client, place) = Place::enter(env, &args, Audience::Person).await?;
+    let exit = show(client, options).await;
+    place.leave().await?;
     let Exit { reason, resumable } = exit?;
     if let Some(id) = resumable {
         // The terminal may be gone.
-        let _ = writeln!(io::stdout(), "\nResume with: rpi --session {id}");
+        let server = args.remote.connect.map(|address| format!(" --connect {address}")).unwrap_or_default();
+        let _ = writeln!(io::stdout(), "\nResume with: rpi{server} --session {id}");
     }
     match reason {
         ExitReason::Quit | ExitReason::SessionEnded => Ok(()),
@@ -30,12 +30,12 @@ pub(crate) async fn run(env: Arc<Environment>, args: Args) -> Result<(), Failure
 }
 
 /// Runs the interface on a thread of its own, for a session that may be anywhere. The session outlives it.
-pub(crate) async fn show(client: Client, options: Options) -> Result<Exit, Failure> {
+async fn show(client: Client, options: Options) -> Result<Exit, Failure> {
     let exit = rpi_agent::blocking(move || rpi_tui::run(client, options)).await;
     exit.map_err(|error| Failure::new(error.to_string()))
 }
 
-pub(crate) fn options(env: &Environment, args: &Args) -> Result<Options, Failure> {
+fn options(env: &Environment, args: &Args) -> Result<Options, Failure> {
     let editor = ["RPI_EXTERNAL_EDITOR", "VISUAL", "EDITOR"].into_iter().find_map(|name| env.get(name));
     Ok(Options {
         version: env!("CARGO_PKG_VERSION").to_owned(),

@@ -1,15 +1,17 @@
 //! Starts the session that the command line asks for.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rpi_ai::{Api, Model};
 use rpi_harness::log::Opened;
 use rpi_harness::{Options, Session, SessionHandle, Store};
-use rpi_protocol::{Error, ErrorCode, ThinkingLevel};
+use rpi_protocol::{Client, Command, Error, ErrorCode, ThinkingLevel};
 
 use crate::args::{Args, ModelArgs, SessionArgs};
 use crate::config::Environment;
 use crate::host::CliHost;
+use crate::remote::client::{Carrier, connect};
 
 /// Who is at the other end of a session.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,6 +22,34 @@ pub(crate) enum Audience {
     Program,
     /// A person at the interactive interface.
     Person,
+}
+
+/// Where a front end's session is.
+pub(crate) enum Place {
+    Here(SessionHandle),
+    Server(Carrier),
+}
+
+impl Place {
+    /// A client of the session that the flags ask for, in this process or on a server.
+    pub async fn enter(env: Arc<Environment>, args: &Args, audience: Audience) -> Result<(Client, Self), Error> {
+        Ok(match &args.remote.connect {
+            Some(address) => connect(&env, args, address, audience != Audience::Nobody)
+                .await
+                .map(|(client, it)| (client, Self::Server(it)))?,
+            None => launch(env, args, audience).await.map(|session| (session.attach(), Self::Here(session)))?,
+        })
+    }
+
+    /// A session here ends, and with it every process that it started. One on a server goes on. For that one, the
+    /// client must have been dropped.
+    pub async fn leave(self) -> Result<(), Error> {
+        match self {
+            Self::Here(session) => drop(session.attach().call(Command::Close).await?),
+            Self::Server(carrier) => carrier.finish().await,
+        }
+        Ok(())
+    }
 }
 
 pub(crate) async fn launch(env: Arc<Environment>, args: &Args, audience: Audience) -> Result<SessionHandle, Error> {
@@ -47,18 +77,24 @@ pub(crate) async fn launch(env: Arc<Environment>, args: &Args, audience: Audienc
     Session::start(host, opened, cwd, options)
 }
 
-fn open(store: &Store, flags: &SessionArgs) -> Result<Opened, Error> {
-    let existing = match flags {
+/// The file of the session that the flags choose to continue, if they choose one.
+pub(crate) fn existing_session(store: &Store, flags: &SessionArgs) -> Result<Option<PathBuf>, Error> {
+    Ok(match flags {
         SessionArgs { no_session: true, .. } => None,
         SessionArgs { latest: true, .. } => store.latest(),
-        SessionArgs { fork: Some(reference), .. } => {
-            let (header, tree) = Store::read(&store.find(reference)?)?;
-            return Ok(store.fork(header.as_ref(), &tree, None)?.into());
-        }
+        SessionArgs { fork: Some(_), .. } => None,
         SessionArgs { session_id: Some(id), .. } => store.with_id(id),
         SessionArgs { session: Some(reference), .. } => Some(store.find(reference)?),
         _ => None,
-    };
+    })
+}
+
+fn open(store: &Store, flags: &SessionArgs) -> Result<Opened, Error> {
+    if let Some(reference) = flags.fork.as_ref().filter(|_| !flags.no_session && !flags.latest) {
+        let (header, tree) = Store::read(&store.find(reference)?)?;
+        return Ok(store.fork(header.as_ref(), &tree, None)?.into());
+    }
+    let existing = existing_session(store, flags)?;
     let mut opened = match &existing {
         Some(path) => store.open(path)?,
         None => store.create(flags.session_id.as_deref())?.into(),

@@ -6,6 +6,7 @@
 //! }
 //! ```
 
+mod acp;
 mod args;
 mod auth;
 mod config;
@@ -18,6 +19,7 @@ mod interactive;
 mod launch;
 mod listings;
 mod print;
+mod remote;
 mod rpc;
 mod signals;
 mod stdio;
@@ -61,6 +63,7 @@ fn dispatch(mut args: Args) -> Result<(), Failure> {
         Some(Subcommand::Files(action)) => on_runtime(undo::run(env, args, action)),
         None if args.model.list_models.is_some() => listings::models(env, args),
         None if args.session.export.is_some() => listings::export(env, args),
+        None if args.remote.server => on_runtime(remote::server::run(env, args)),
         None => on_runtime(converse(env, args)),
     }
 }
@@ -75,7 +78,11 @@ async fn converse(env: Arc<Environment>, args: Args) -> Result<(), Failure> {
     }
     match args.mode {
         args::Mode::Text | args::Mode::Json => print::run(env, args).await,
+        _ if args.remote.connect.is_some() => {
+            Err(Failure::usage("--connect works with the interface, -p and --mode json"))
+        }
         args::Mode::Rpc => rpc::run(env, args).await,
+        args::Mode::Acp => acp::run(env, args).await,
     }
 }
 

@@ -12,14 +12,15 @@ use crate::config::Environment;
 use crate::events::{AgentEvents, JsonModeLine, LANE};
 use crate::failure::Failure;
 use crate::input::Input;
-use crate::launch::{Audience, launch};
+use crate::launch::{Audience, Place};
 use crate::stdio::Output;
 use crate::{console, signals, undo};
 
 pub(crate) async fn run(env: Arc<Environment>, args: Args) -> Result<(), Failure> {
     let input = Input::gather(&env, &args.messages, true)?;
+    let (client, place) = Place::enter(env, &args, Audience::Nobody).await?;
     let mut printer = Printer {
-        client: launch(env, &args, Audience::Nobody).await?.attach(),
+        client,
         json: (args.mode == Mode::Json).then(|| AgentEvents::new(args.rpc_message_updates)),
         out: Output::default(),
         shows_activity: args.verbose || args.mode == Mode::Text && std::io::stderr().is_terminal(),
@@ -27,8 +28,8 @@ pub(crate) async fn run(env: Arc<Environment>, args: Args) -> Result<(), Failure
         running: false,
     };
     let result = signals::unless_terminated(printer.converse(input, &args)).await;
-    let closed = printer.close().await;
-    result.and(closed)
+    printer.wind_up().await;
+    result.and(place.leave().await.map_err(Failure::from))
 }
 
 struct Printer {
@@ -72,10 +73,24 @@ impl Printer {
     }
 
     async fn ask(&mut self, prompt: Content) -> Result<Outcome, Failure> {
-        if let Err(error) = self.client.call(Command::Prompt(Prompt::new(prompt))).await {
+        (self.last_answer, self.running) = (None, true);
+        let reply = self.client.call(Command::Prompt(Prompt::new(prompt))).await;
+        // On a server, what came before may belong to another client's run.
+        while let Ok(Reply::Started { run_id }) = &reply
+            && let Some(event) = self.client.events.next().await
+        {
+            let is_ours = matches!(&event, Event::RunStart(run) if run.id == *run_id);
+            if is_ours || matches!(event, Event::Notice(_)) {
+                self.show(&event);
+            }
+            if is_ours {
+                break;
+            }
+        }
+        if let Err(error) = reply {
+            self.running = false;
             self.refuse(error).await?;
         }
-        (self.last_answer, self.running) = (None, true);
         self.follow().await
     }
 
@@ -159,10 +174,10 @@ impl Printer {
         Err(error.into())
     }
 
-    /// Ends the session, and with it any run and every process that it started.
-    async fn close(&mut self) -> Result<(), Failure> {
-        let closed = self.client.call(Command::Close).await;
+    /// Interrupts a run that a signal or a closed pipe has left going, and passes on the last warnings.
+    async fn wind_up(mut self) {
         if self.running {
+            self.client.commands.send(Command::Abort);
             let report = async {
                 let outcome = self.follow().await?;
                 self.conclude(Some(outcome)).await
@@ -173,7 +188,6 @@ impl Printer {
         while let Some(event) = self.client.events.try_next() {
             self.show(&event);
         }
-        Ok(closed.map(drop)?)
     }
 }
 

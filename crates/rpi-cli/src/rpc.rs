@@ -94,17 +94,6 @@ fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorCode::Invalid, message)
 }
 
-/// Sends a command, and takes out of its reply what the pattern binds.
-macro_rules! ask {
-    ($rpc:expr, $command:expr, $reply:pat => $value:expr) => {
-        match $rpc.client.call($command).await? {
-            $reply => $value,
-            other => unreachable!("a command got the wrong kind of reply: {other:?}"),
-        }
-    };
-}
-use ask;
-
 impl Rpc {
     async fn serve(&mut self) -> Result<(), Failure> {
         let (mut input, mut open) = (stdio::input(), true);

@@ -12,6 +12,7 @@ use rpi_ai::Secrets;
 use rpi_protocol::{EntryBody, Error, ErrorCode, ExportFormat};
 
 use self::document::Document;
+pub use self::markdown::fenced;
 use crate::Store;
 use crate::log::{Header, Log, MemoryStorage, Storage, Tree};
 

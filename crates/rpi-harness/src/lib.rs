@@ -15,9 +15,9 @@ mod session;
 mod store;
 
 pub use compaction::CompactionSettings;
-pub use export::{export, export_name};
+pub use export::{export, export_name, fenced};
 pub use host::{Connection, Host, HostReply, Settings};
-pub use session::{Options, Session, SessionHandle};
+pub use session::{Options, Session, SessionHandle, WeakSessionHandle};
 pub use store::Store;
 
 /// The start of `text` as one line, for lists.

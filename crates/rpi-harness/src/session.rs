@@ -33,7 +33,7 @@ use rpi_tools::{JobChange, Workspace};
 use tokio::sync::mpsc;
 
 use self::clients::{Clients, ReplyTo};
-pub use self::handle::SessionHandle;
+pub use self::handle::{SessionHandle, WeakSessionHandle};
 use self::model::ActiveModel;
 use self::queue::Queue;
 use self::run::ActiveRun;

@@ -8,11 +8,29 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 
-use crate::{Command, Error, ErrorCode, Event, Reply, Request};
+use crate::{Command, Error, ErrorCode, Event, Reply, Request, Snapshot};
 
 pub struct Client {
     pub commands: Commands,
     pub events: Events,
+}
+
+/// Sends a command, and takes out of its reply what the pattern binds. An error is returned with `?`.
+///
+/// ```
+/// # use rpi_protocol::{Client, Command, Error, Reply, ask};
+/// # async fn example(mut client: Client) -> Result<(), Error> {
+/// let models = ask!(client, Command::ListModels, Reply::Models(models) => models);
+/// # Ok(()) }
+/// ```
+#[macro_export]
+macro_rules! ask {
+    ($client:expr, $command:expr, $reply:pat => $value:expr) => {
+        match $client.call($command).await? {
+            $reply => $value,
+            other => unreachable!("a command got the wrong kind of reply: {other:?}"),
+        }
+    };
 }
 
 impl Client {
@@ -32,6 +50,11 @@ impl Client {
             _ => Err(Error::new(ErrorCode::Closed, "the session has ended")),
         }
     }
+
+    /// The session as it is now.
+    pub async fn snapshot(&mut self) -> Result<Box<Snapshot>, Error> {
+        Ok(ask!(self, Command::GetSnapshot, Reply::Snapshot(snapshot) => snapshot))
+    }
 }
 
 #[derive(Clone)]
@@ -44,8 +67,13 @@ impl Commands {
     /// Returns the id that the reply will carry.
     pub fn send(&self, command: Command) -> u64 {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
-        (self.deliver)(Request { id, command });
+        self.forward(Request { id, command });
         id
+    }
+
+    /// Passes on a request that has its id already, as a relay does.
+    pub fn forward(&self, request: Request) {
+        (self.deliver)(request);
     }
 }
 

@@ -95,6 +95,13 @@ pub struct ModelInfo {
     pub ready: bool,
 }
 
+impl ModelInfo {
+    /// `provider/id`.
+    pub fn full_id(&self) -> String {
+        format!("{}/{}", self.provider, self.id)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolInfo {
     pub name: String,

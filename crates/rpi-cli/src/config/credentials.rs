@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rpi_ai::{Catalogue, Credential, Model, ProviderSpec, Secrets};
+use rpi_ai::{Catalogue, Credential, Model, ProviderSpec};
 use rpi_protocol::{Error, ErrorCode, now};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -24,7 +24,6 @@ pub(crate) struct Credentials {
     pub flag: Option<(String, String)>,
     /// A `!command` runs once.
     outputs: HashMap<String, String>,
-    pub secrets: Secrets,
 }
 
 /// An entry of `auth.json`.
@@ -54,7 +53,7 @@ enum Lazy {
 
 impl Credentials {
     pub fn new(env: Arc<Environment>) -> Self {
-        Self { env, saved: BTreeMap::new(), flag: None, outputs: HashMap::new(), secrets: Secrets::default() }
+        Self { env, saved: BTreeMap::new(), flag: None, outputs: HashMap::new() }
     }
 
     /// The one that `rpi auth login` writes comes first.
@@ -175,10 +174,14 @@ impl Credentials {
                 // A short value, such as `$USER`, is no key, and commands may need it.
                 self.variable(id, name).inspect(|text| variables.extend((text.len() >= 16).then(|| name.to_owned())))
             });
-            expanded.iter().for_each(|key| self.secrets.add(key.trim_start_matches("Bearer ")));
+            expanded.iter().for_each(|key| self.env.secrets.add(key.trim_start_matches("Bearer ")));
         }
         let from_flag = self.flag.iter().map(|(_, key)| key.trim());
-        variables.iter().filter_map(|name| self.env.get(name)).chain(from_flag).for_each(|key| self.secrets.add(key));
+        variables
+            .iter()
+            .filter_map(|name| self.env.get(name))
+            .chain(from_flag)
+            .for_each(|key| self.env.secrets.add(key));
         variables
     }
 
@@ -204,7 +207,7 @@ impl Credentials {
         }
         let output =
             values::run(&command).map_err(|why| bad_config(format!("the key command of {provider} failed: {why}")))?;
-        self.secrets.add(output.trim_start_matches("Bearer "));
+        self.env.secrets.add(output.trim_start_matches("Bearer "));
         self.outputs.insert(command, output.clone());
         Ok(output)
     }

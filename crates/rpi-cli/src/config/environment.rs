@@ -2,11 +2,14 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
-use rpi_protocol::Error;
+use rpi_ai::{Network, Secrets};
+use rpi_protocol::{Error, ErrorCode};
 
 use super::bad_config;
 
+#[derive(Clone)]
 pub(crate) struct Environment {
     pub variables: Vec<(OsString, OsString)>,
     pub cwd: PathBuf,
@@ -15,6 +18,9 @@ pub(crate) struct Environment {
     pub root: PathBuf,
     /// `~/.rpi/agent`.
     pub agent: PathBuf,
+    /// Every session of the process shares these two.
+    pub secrets: Secrets,
+    pub network: Arc<OnceLock<Network>>,
 }
 
 impl Environment {
@@ -23,12 +29,22 @@ impl Environment {
         let cwd =
             cwd.map_err(|error| bad_config(format!("the working folder is gone ({error}); change to another")))?;
         let (variables, home) = (std::env::vars_os().collect(), std::env::home_dir());
-        let mut env = Self { variables, cwd, home, root: PathBuf::new(), agent: PathBuf::new() };
+        let (root, agent, secrets, network) = Default::default();
+        let mut env = Self { variables, cwd, home, root, agent, secrets, network };
         let moved = env.get("RPI_CODING_AGENT_DIR").map(|folder| env.resolve(&env.cwd, folder));
         let root = moved.clone().or_else(|| Some(env.home.as_ref()?.join(".rpi")));
         env.root = root.ok_or_else(|| bad_config("there is no home folder; set HOME or RPI_CODING_AGENT_DIR"))?;
         env.agent = moved.filter(|folder| !folder.join("agent").is_dir()).unwrap_or_else(|| env.root.join("agent"));
         Ok(env)
+    }
+
+    /// The same surroundings, for work in another folder.
+    pub fn in_folder(&self, cwd: &Path) -> Result<Arc<Self>, Error> {
+        let missing =
+            || Error::new(ErrorCode::Invalid, format!("{} is not the absolute path of a folder", cwd.display()));
+        (cwd.is_absolute() && cwd.is_dir())
+            .then(|| Arc::new(Self { cwd: cwd.to_owned(), ..self.clone() }))
+            .ok_or_else(missing)
     }
 
     /// A variable's trimmed value. A blank one counts as unset.

@@ -150,15 +150,12 @@ impl Models {
         Err(Error::new(ErrorCode::NotFound, problem))
     }
 
-    /// What the user should know of a model that its provider's list lacks.
+    /// What the user should know of a model that lacks a price where its provider's others have one.
     pub fn caveat(&self, model: &Model) -> Option<String> {
         let listed = &self.provider(&model.provider).ok()?.1.models;
         let is_priced = listed.iter().any(|spec| spec.cost.output > 0.0);
-        (is_priced && listed.iter().all(|spec| spec.id != model.id)).then(|| {
-            format!(
-                "{} is not in the catalogue, so its cost is not counted. Declare it in models.json.",
-                model.full_id()
-            )
+        (is_priced && model.price.output == 0.0 && !model.is_local()).then(|| {
+            format!("{} has no known price, so its cost is not counted. Give it one in models.json.", model.full_id())
         })
     }
 

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use rpi_agent::blocking;
-use rpi_protocol::{Block, Command, Content, Delivery, Error, ErrorCode, HostCommand, Image, Message, Prompt, Reply};
+use rpi_protocol::{
+    Block, Command, Content, Delivery, Error, ErrorCode, HostCommand, Image, Message, Prompt, Reply, ask,
+};
 use rpi_tools::FileAccess;
 use serde_json::{Value, json};
 
 use super::line::Caller;
 use super::request::{Answer, Branch, ExternalToolSpec, PromptRequest, Request};
-use super::{Accepted, Handled, Rpc, ask, client, content, data, invalid};
+use super::{Accepted, Handled, Rpc, client, content, data, invalid};
 
 impl Rpc {
     pub(super) async fn handle(&mut self, caller: &Caller, request: Request) -> Handled {
@@ -41,7 +43,7 @@ impl Rpc {
             Request::GetQueue { include_completed } => self.queue_items(include_completed == Some(true)).await,
             Request::CancelQueued { entry_id } => self.cancel_queued(entry_id).await,
             Request::ClearQueue => {
-                let cleared = ask!(self, Command::Dequeue { id: None }, Reply::Dequeued(cleared) => cleared);
+                let cleared = ask!(self.client, Command::Dequeue { id: None }, Reply::Dequeued(cleared) => cleared);
                 let [steering, follow_up] = super::state::queued_texts(&cleared);
                 data(json!({ "cleared": cleared.len(), "steering": steering, "followUp": follow_up }))
             }
@@ -51,13 +53,13 @@ impl Rpc {
             }
             Request::SetModel { model_id, provider } => self.set_model(model_id, provider).await,
             Request::GetAvailableThinkingLevels => {
-                data(json!({ "levels": self.snapshot().await?.state.model.unwrap_or_default().thinking_levels }))
+                data(json!({ "levels": self.client.snapshot().await?.state.model.unwrap_or_default().thinking_levels }))
             }
             Request::SetThinkingLevel { level } => {
                 self.done(Command::SetThinking { level }, json!({ "thinkingLevel": level })).await
             }
             Request::GetAvailableTools => {
-                let [all, active] = super::state::tool_names(&self.snapshot().await?.state);
+                let [all, active] = super::state::tool_names(&self.client.snapshot().await?.state);
                 data(json!({ "tools": all, "activeTools": active }))
             }
             Request::SetActiveTools { tools } => {
@@ -85,15 +87,17 @@ impl Rpc {
             Request::GetMessageSummaries(query) => self.summaries(query).await,
             Request::GetMessageWindow(query) => self.window(query).await,
             Request::GetHistory { limit, after_seq, before_seq } => self.history(limit, after_seq, before_seq).await,
-            Request::GetSessionBranch(Branch(query)) => {
-                data(ask!(self, Command::GetCustomEntries(query), Reply::Entries(page) => page.into_branch_result()))
-            }
+            Request::GetSessionBranch(Branch(query)) => data(
+                ask!(self.client, Command::GetCustomEntries(query), Reply::Entries(page) => page.into_branch_result()),
+            ),
             Request::GetToolProgramBranch(_) => {
-                data(ask!(self, Command::GetIdentity, Reply::Identity(identity) => identity))
+                data(ask!(self.client, Command::GetIdentity, Reply::Identity(identity) => identity))
             }
             Request::AppendEntry { custom_type, data: body } => {
                 let append = Command::AppendEntry { custom_type: custom_type.clone(), data: body };
-                data(json!({ "entryId": ask!(self, append, Reply::Appended { id } => id), "customType": custom_type }))
+                data(
+                    json!({ "entryId": ask!(self.client, append, Reply::Appended { id } => id), "customType": custom_type }),
+                )
             }
 
             Request::ConfigureFileIo { read_text, write_text } => {
@@ -128,7 +132,7 @@ impl Rpc {
             Some(values) => {
                 let blocks = blocking(move || content::check_blocks(&values)).await?;
                 let has_images = blocks.iter().any(|block| matches!(block, Block::Image(_)));
-                if has_images && self.snapshot().await?.state.model.is_some_and(|model| !model.images) {
+                if has_images && self.client.snapshot().await?.state.model.is_some_and(|model| !model.images) {
                     return Err(invalid("selected model does not support image input"));
                 }
                 Content::Blocks(blocks)
@@ -150,13 +154,13 @@ impl Rpc {
             return Err(invalid("a queued message must not be blank"));
         }
         let message = Box::new(Message::user(self.compose(text, images).await?));
-        let id = ask!(self, Command::Queue { message, delivery }, Reply::Queued { id } => id);
+        let id = ask!(self.client, Command::Queue { message, delivery }, Reply::Queued { id } => id);
         data(json!({ "accepted": true, "entryId": id, "queue": delivery }))
     }
 
     async fn compose(&mut self, mut text: String, images: Option<Vec<Image>>) -> Result<Content, Error> {
         if text.starts_with('/') {
-            text = ask!(self, Command::Expand { text }, Reply::Text(text) => text);
+            text = ask!(self.client, Command::Expand { text }, Reply::Text(text) => text);
         }
         Ok(match images.filter(|images| !images.is_empty()) {
             Some(images) => {
@@ -168,14 +172,14 @@ impl Rpc {
 
     async fn set_model(&mut self, id: String, provider: Option<String>) -> Handled {
         self.require_idle("set the model")?;
-        let mut models = ask!(self, Command::ListModels, Reply::Models(models) => models);
+        let mut models = ask!(self.client, Command::ListModels, Reply::Models(models) => models);
         models.retain(|model| {
             model.id.eq_ignore_ascii_case(&id)
                 && provider.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(&model.provider))
         });
         let model = models.iter().find(|model| model.ready).or(models.first());
         let model = model.ok_or_else(|| Error::new(ErrorCode::NotFound, format!("unknown model: {id}")))?;
-        let pattern = format!("{}/{}", model.provider, model.id);
+        let pattern = model.full_id();
         self.done(Command::SetModel { pattern }, json!({ "modelId": id, "provider": provider })).await
     }
 
@@ -184,7 +188,7 @@ impl Rpc {
         let tools = client::external_tools(&self.peer, specs)?;
         let names: Vec<_> = tools.iter().map(|tool| tool.spec().name.clone()).collect();
         self.session.provide_tools("rpc", tools);
-        let [_, mut active] = super::state::tool_names(&self.snapshot().await?.state);
+        let [_, mut active] = super::state::tool_names(&self.client.snapshot().await?.state);
         let left_out: Vec<_> = names.iter().filter(|name| !active.contains(name)).cloned().collect();
         if !left_out.is_empty() {
             active.extend(left_out);

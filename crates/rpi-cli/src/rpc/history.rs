@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use rpi_protocol::{Block, Command, Entry, EntryBody, Error, ErrorCode, Message, Outcome, Reply, RunEnd};
+use rpi_protocol::{Block, Command, Entry, EntryBody, Error, ErrorCode, Message, Outcome, Reply, RunEnd, ask};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::line::Caller;
 use super::request::{SummariesRequest, WindowRequest};
-use super::{Accepted, Handled, Rpc, ask, data, invalid};
+use super::{Accepted, Handled, Rpc, data, invalid};
 
 /// The messages and compactions of a branch, oldest first.
 struct Rows {
@@ -42,7 +42,9 @@ impl Rows {
 
 impl Rpc {
     pub(super) async fn branch(&mut self) -> Result<Vec<Arc<Entry>>, Error> {
-        Ok(ask!(self, Command::GetEntries { before: None, limit: usize::MAX }, Reply::Entries(page) => page.entries))
+        Ok(
+            ask!(self.client, Command::GetEntries { before: None, limit: usize::MAX }, Reply::Entries(page) => page.entries),
+        )
     }
 
     /// With `pinned`, the branch as it was when that entry was its leaf.
@@ -59,7 +61,7 @@ impl Rpc {
 
     pub(super) async fn messages(&mut self, limit: Option<usize>, before_id: Option<String>) -> Handled {
         let (rows, limit, unanswered) =
-            (self.rows(None).await?, limit.unwrap_or(400).max(1), self.snapshot().await?.unanswered);
+            (self.rows(None).await?, limit.unwrap_or(400).max(1), self.client.snapshot().await?.unanswered);
         let range = rows.before(before_id.as_deref(), limit)?;
         let more = range.start > 0;
         let extra = json!({
@@ -104,12 +106,12 @@ impl Rpc {
     }
 
     async fn journal(&mut self) -> Result<Vec<Value>, Error> {
-        Ok(ask!(self, Command::GetJournal, Reply::Journal(records) => records))
+        Ok(ask!(self.client, Command::GetJournal, Reply::Journal(records) => records))
     }
 
     pub(super) async fn history(&mut self, limit: Option<usize>, after: Option<u64>, before: Option<u64>) -> Handled {
         let (mut records, limit) = (self.journal().await?, limit.unwrap_or(100).clamp(1, 500));
-        let entries = ask!(self, Command::GetLog, Reply::Entries(page) => page.entries);
+        let entries = ask!(self.client, Command::GetLog, Reply::Entries(page) => page.entries);
         let mut open = Vec::new();
         for record in &mut records {
             record.as_object_mut().into_iter().for_each(|fields| _ = fields.shift_remove("kind"));
@@ -137,11 +139,11 @@ impl Rpc {
     }
 
     pub(super) async fn queue_items(&mut self, include_completed: bool) -> Handled {
-        let waiting = self.snapshot().await?.queue;
+        let waiting = self.client.snapshot().await?.queue;
         let mut items = Vec::new();
         if include_completed || !waiting.is_empty() {
             let records = self.journal().await?;
-            let entries = ask!(self, Command::GetLog, Reply::Entries(page) => page.entries);
+            let entries = ask!(self.client, Command::GetLog, Reply::Entries(page) => page.entries);
             let consumed = entries.iter().map(|entry| (entry.id.as_str(), ("consumed", Some(entry.seq))));
             let cancelled = records.iter().filter(|record| record["type"] == "queue_cancelled");
             let cancelled = cancelled
@@ -164,7 +166,7 @@ impl Rpc {
 
     pub(super) async fn cancel_queued(&mut self, id: String) -> Handled {
         let was_cleared = |record: &Value| record["type"] == "queue_cancelled" && record["entryId"] == *id;
-        let outcome = match ask!(self, Command::Dequeue { id: Some(id.clone()) }, Reply::Dequeued(removed) => removed.is_empty())
+        let outcome = match ask!(self.client, Command::Dequeue { id: Some(id.clone()) }, Reply::Dequeued(removed) => removed.is_empty())
         {
             false => "cancelled",
             true if self.journal().await?.iter().any(was_cleared) => "alreadycleared",
@@ -193,7 +195,7 @@ impl Rpc {
     }
 
     pub(super) async fn leaf_id(&mut self) -> Result<Option<String>, Error> {
-        Ok(self.snapshot().await?.recent.entries.last().map(|entry| entry.id.clone()))
+        Ok(self.client.snapshot().await?.recent.entries.last().map(|entry| entry.id.clone()))
     }
 }
 

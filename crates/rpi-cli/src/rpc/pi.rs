@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
-use rpi_protocol::{Command, Error, ErrorCode, ExportFormat, HostCommand, Message, Reply};
+use rpi_protocol::{Command, Error, ErrorCode, ExportFormat, HostCommand, Message, Reply, ask};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::line::Caller;
 use super::request::Request;
-use super::{Accepted, Handled, Rpc, ask, data};
+use super::{Accepted, Handled, Rpc, data};
 
 impl Rpc {
     pub(super) async fn handle_pi(&mut self, caller: &Caller, request: Request) -> Handled {
@@ -29,7 +29,7 @@ impl Rpc {
                 data(json!({ "messages": prompts.collect::<Value>() }))
             }
             Request::GetEntries { since } => {
-                let entries = ask!(self, Command::GetLog, Reply::Entries(page) => page.entries);
+                let entries = ask!(self.client, Command::GetLog, Reply::Entries(page) => page.entries);
                 let after = |id: String| {
                     entries.iter().rposition(|entry| entry.id == id).map(|at| at + 1).ok_or_else(|| no_entry(&id))
                 };
@@ -47,7 +47,7 @@ impl Rpc {
             Request::SetSessionName { name } => self.done(Command::SetName { name: Some(name) }, json!({})).await,
             Request::GetSessionStats => self.session_stats().await,
             Request::ExportHtml { output_path: path } => data(
-                json!({ "path": ask!(self, Command::Export { format: ExportFormat::Html, path }, Reply::Path(path) => path) }),
+                json!({ "path": ask!(self.client, Command::Export { format: ExportFormat::Html, path }, Reply::Path(path) => path) }),
             ),
             Request::Bash { command, exclude_from_context } => {
                 let shell = Command::Shell { command, share: exclude_from_context != Some(true) };
@@ -57,7 +57,7 @@ impl Rpc {
             Request::AbortRetry => self.abort_if(self.retrying),
             Request::CycleModel => self.cycle_model().await,
             Request::CycleThinkingLevel => {
-                let state = self.snapshot().await?.state;
+                let state = self.client.snapshot().await?.state;
                 let Some(level) =
                     next(state.model.unwrap_or_default().thinking_levels, |level| *level == state.thinking)
                 else {
@@ -86,7 +86,7 @@ impl Rpc {
 
     /// Starts a session that ends just before a prompt, and gives that prompt's text.
     async fn fork_before(&mut self, id: &str) -> Handled {
-        let entries = ask!(self, Command::GetLog, Reply::Entries(page) => page.entries);
+        let entries = ask!(self.client, Command::GetLog, Reply::Entries(page) => page.entries);
         let entry = entries.iter().find(|entry| entry.id == id).ok_or_else(|| no_entry(id))?;
         let command = entry
             .parent_id
@@ -96,22 +96,21 @@ impl Rpc {
     }
 
     async fn cycle_model(&mut self) -> Handled {
-        let (state, mut models) = (self.snapshot().await?.state, self.models().await?);
+        let (state, mut models) = (self.client.snapshot().await?.state, self.models().await?);
         let (scope, current) = (state.preferences.scoped_models, state.model.unwrap_or_default());
-        models.retain(|model| {
-            scope.is_empty() || scope.contains(&model.id) || scope.contains(&format!("{}/{}", model.provider, model.id))
-        });
+        models.retain(|model| scope.is_empty() || scope.contains(&model.id) || scope.contains(&model.full_id()));
         let Some(model) = next(models, |model| model.provider == current.provider && model.id == current.id) else {
             return data(Value::Null);
         };
-        self.client.call(Command::SetModel { pattern: format!("{}/{}", model.provider, model.id) }).await?;
+        self.client.call(Command::SetModel { pattern: model.full_id() }).await?;
         data(
-            json!({ "model": super::state::model(&model), "thinkingLevel": self.snapshot().await?.state.thinking, "isScoped": !scope.is_empty() }),
+            json!({ "model": super::state::model(&model), "thinkingLevel": self.client.snapshot().await?.state.thinking, "isScoped": !scope.is_empty() }),
         )
     }
 
     async fn session_stats(&mut self) -> Handled {
-        let (snapshot, stats) = (self.snapshot().await?, ask!(self, Command::GetStats, Reply::Stats(stats) => stats));
+        let (snapshot, stats) =
+            (self.client.snapshot().await?, ask!(self.client, Command::GetStats, Reply::Stats(stats) => stats));
         let (usage, meter) = (stats.usage, snapshot.meter);
         data(json!({
             "sessionFile": snapshot.state.session_path, "sessionId": snapshot.state.session_id, "userMessages": stats.prompts,
@@ -129,8 +128,8 @@ impl Rpc {
 
     /// Written by hand, because a tree is as deep as its conversation is long, and recursion would overflow the stack.
     async fn tree(&mut self) -> Handled {
-        let entries = ask!(self, Command::GetLog, Reply::Entries(page) => page.entries);
-        let (nodes, leaf_id) = ask!(self, Command::GetTree, Reply::Tree { nodes, leaf_id } => (nodes, leaf_id));
+        let entries = ask!(self.client, Command::GetLog, Reply::Entries(page) => page.entries);
+        let (nodes, leaf_id) = ask!(self.client, Command::GetTree, Reply::Tree { nodes, leaf_id } => (nodes, leaf_id));
         let mut children: HashMap<_, Vec<_>> = HashMap::new();
         entries.iter().zip(&nodes).for_each(|node| children.entry(node.0.parent_id.as_deref()).or_default().push(node));
         let mut below = |id| children.remove(&id).unwrap_or_default().into_iter();

@@ -1,26 +1,22 @@
 //! The replies that describe the session as it stands.
 
-use rpi_protocol::{Command, Delivery, Error, HostCommand, ModelInfo, Queued, Reply, RunKind, Snapshot, State};
+use rpi_protocol::{Command, Delivery, Error, HostCommand, ModelInfo, Queued, Reply, RunKind, Snapshot, State, ask};
 use serde_json::{Value, json};
 
-use super::{Handled, Rpc, ask, data};
+use super::{Handled, Rpc, data};
 use crate::events::LANE;
 
 impl Rpc {
-    pub(super) async fn snapshot(&mut self) -> Result<Box<Snapshot>, Error> {
-        Ok(ask!(self, Command::GetSnapshot, Reply::Snapshot(snapshot) => snapshot))
-    }
-
     /// The models that can be used now.
     pub(super) async fn models(&mut self) -> Result<Vec<ModelInfo>, Error> {
         Ok(
-            ask!(self, Command::ListModels, Reply::Models(models) => models.into_iter().filter(|model| model.ready).collect()),
+            ask!(self.client, Command::ListModels, Reply::Models(models) => models.into_iter().filter(|model| model.ready).collect()),
         )
     }
 
     pub(super) async fn state(&mut self) -> Handled {
-        let Snapshot { state, meter, recent, queue, run, .. } = *self.snapshot().await?;
-        let report = ask!(self, Command::GetContext, Reply::Context(report) => report);
+        let Snapshot { state, meter, recent, queue, run, .. } = *self.client.snapshot().await?;
+        let report = ask!(self.client, Command::GetContext, Reply::Context(report) => report);
         let stats = self.stats().await?;
         let ([steering, follow_up], [_, active_tools]) = (queued_texts(&queue), tool_names(&state));
         let (id, provider) = state.model.map(|model| (model.id, model.provider)).unzip();
@@ -50,8 +46,8 @@ impl Rpc {
     }
 
     pub(super) async fn stats(&mut self) -> Result<Value, Error> {
-        let stats = ask!(self, Command::GetStats, Reply::Stats(stats) => stats);
-        let (id, provider) = self.snapshot().await?.state.model.map(|model| (model.id, model.provider)).unzip();
+        let stats = ask!(self.client, Command::GetStats, Reply::Stats(stats) => stats);
+        let (id, provider) = self.client.snapshot().await?.state.model.map(|model| (model.id, model.provider)).unzip();
         let (cached, uncached) = (stats.usage.cache_read, stats.usage.input + stats.usage.cache_write);
         Ok(json!({
             "messageCount": stats.messages, "operationCount": stats.operations.values().sum::<u64>(),
@@ -64,7 +60,8 @@ impl Rpc {
 
     pub(super) async fn auth_status(&mut self) -> Handled {
         let usable = self.models().await?;
-        let providers = ask!(self, Command::Host(HostCommand::ListProviders), Reply::Providers(providers) => providers);
+        let providers =
+            ask!(self.client, Command::Host(HostCommand::ListProviders), Reply::Providers(providers) => providers);
         let rows = providers.into_iter().map(|provider| {
             let ready =
                 provider.credential_source.is_some() || usable.iter().any(|model| model.provider == provider.id);

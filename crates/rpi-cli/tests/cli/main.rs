@@ -2,6 +2,7 @@
 
 #![cfg(unix)]
 
+mod acp;
 mod compaction;
 mod credentials;
 mod interchange;
@@ -9,6 +10,7 @@ mod jobs;
 mod modes;
 mod providers;
 mod real_server;
+mod remote;
 mod resources;
 mod rpc;
 mod sandbox;

@@ -5,7 +5,7 @@
 use serde_json::{Value, json};
 use testkit::Api;
 
-use crate::support::Scratch;
+use crate::support::{Output, Scratch};
 
 fn scratch(api: Api) -> Scratch {
     let (scratch, url) = (Scratch::new(), std::env::var("RPI_TEST_SERVER").expect("RPI_TEST_SERVER names the server"));
@@ -13,6 +13,13 @@ fn scratch(api: Api) -> Scratch {
     scratch.global("models.json", json!({ "providers": { "real": provider } }).to_string());
     scratch.write("README.md", "A small project that prints a greeting.\n");
     scratch
+}
+
+/// Without a deadline: on a small machine the model takes minutes.
+fn run(scratch: &Scratch, arguments: &[&str]) -> Output {
+    let output = scratch.command(arguments).output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Output { code: output.status.code(), stdout, stderr }
 }
 
 fn has(events: &[Value], kind: &str) -> bool {
@@ -24,7 +31,7 @@ fn has(events: &[Value], kind: &str) -> bool {
 fn a_real_model_calls_a_tool_and_answers() {
     for api in [Api::Completions, Api::Messages] {
         let scratch = scratch(api);
-        let output = scratch.run(&["--verbose", "-p", "Read the file README.md"]).warns("· read README.md");
+        let output = run(&scratch, &["--verbose", "-p", "Read the file README.md"]).warns("· read README.md");
         assert!(
             !output.stdout.trim().is_empty() && scratch.read(scratch.session()).contains("prints a greeting"),
             "{output:?}"
@@ -35,7 +42,7 @@ fn a_real_model_calls_a_tool_and_answers() {
 #[test]
 #[ignore = "needs a model server"]
 fn real_text_streams_over_responses() {
-    let events = scratch(Api::Responses).run(&["--mode", "json", "-nt", "Say hello"]).ok().events();
+    let events = run(&scratch(Api::Responses), &["--mode", "json", "-nt", "Say hello"]).ok().events();
     assert!(has(&events, "text_delta") && events.last().unwrap()["finalText"] != "");
 }
 
@@ -44,7 +51,7 @@ fn real_text_streams_over_responses() {
 fn a_real_window_of_8192_tokens_is_found_and_compacted() {
     let scratch = scratch(Api::Completions);
     scratch.write("README.md", "A line about the greeting that this small project prints.\n".repeat(800));
-    let events = scratch.run(&["--mode", "json", "Read the file README.md"]).ok().events();
+    let events = run(&scratch, &["--mode", "json", "Read the file README.md"]).ok().events();
     assert!(
         has(&events, "compaction_progress") && !events.iter().any(|event| event["message"]["stopReason"] == "error")
     );

@@ -199,15 +199,20 @@ impl Running {
         let _ = self.child.stdin.as_mut().unwrap().write_all(input.as_ref());
     }
 
+    #[track_caller]
+    pub fn line(&mut self) -> String {
+        let Ok(line) = self.lines.recv_timeout(PATIENCE) else {
+            panic!("the line never came:\n{}\n{:?}", self.stdout, self.stderr.recv_timeout(Duration::from_secs(1)));
+        };
+        self.stdout += &line;
+        line
+    }
+
     /// Reads JSON lines up to the first that is `wanted`.
     #[track_caller]
     pub fn until(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
         loop {
-            let Ok(line) = self.lines.recv_timeout(PATIENCE) else {
-                panic!("the line never came:\n{}\n{:?}", self.stdout, self.stderr.recv_timeout(Duration::from_secs(1)));
-            };
-            self.stdout += &line;
-            let event = line.parse().unwrap();
+            let event = self.line().parse().unwrap();
             if wanted(&event) {
                 return event;
             }

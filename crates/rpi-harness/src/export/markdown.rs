@@ -41,7 +41,8 @@ fn folded(title: &str, body: &str) -> String {
     format!("<details><summary>{title}</summary>\n\n{body}\n\n</details>")
 }
 
-fn fenced(language: &str, text: &str) -> String {
+/// A Markdown code block that `text` cannot end.
+pub fn fenced(language: &str, text: &str) -> String {
     let longest_run = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run.max(2) + 1);
     format!("{fence}{language}\n{}\n{fence}", text.trim_end())

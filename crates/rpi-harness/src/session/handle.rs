@@ -52,11 +52,26 @@ impl SessionHandle {
         });
     }
 
-    pub fn is_closed(&self) -> bool {
-        self.inbox.is_closed()
+    pub fn downgrade(&self) -> WeakSessionHandle {
+        WeakSessionHandle { inbox: self.inbox.downgrade(), clients: self.clients.clone() }
     }
 
     fn act(&self, action: impl FnOnce(&mut Session) + Send + 'static) {
         let _ = self.inbox.send(Input::Action(Box::new(action)));
+    }
+}
+
+/// A handle that does not keep its session alive.
+#[derive(Clone)]
+pub struct WeakSessionHandle {
+    inbox: mpsc::WeakUnboundedSender<Input>,
+    clients: Arc<AtomicU64>,
+}
+
+impl WeakSessionHandle {
+    /// `None` once the session has ended, or is ending for want of clients.
+    pub fn upgrade(&self) -> Option<SessionHandle> {
+        let inbox = self.inbox.upgrade().filter(|inbox| !inbox.is_closed())?;
+        Some(SessionHandle { inbox, clients: self.clients.clone() })
     }
 }
