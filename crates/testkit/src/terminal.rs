@@ -152,7 +152,7 @@ impl Terminal {
             ("no wrapping", written.rfind("\x1b[?7l") > written.rfind("\x1b[?7h")),
             ("focus reports", unbalanced("\x1b[?1004h", "\x1b[?1004l")),
             ("wheel as arrows", unbalanced("\x1b[?1007h", "\x1b[?1007l")),
-            ("kitty keys", unbalanced("\x1b[>1u", "\x1b[<u")),
+            ("kitty keys", unbalanced("\x1b[>5u", "\x1b[<u")),
             ("xterm keys", unbalanced("\x1b[>4;1m", "\x1b[>4m")),
             ("title", unbalanced("\x1b[22;0t", "\x1b[23;0t")),
         ];

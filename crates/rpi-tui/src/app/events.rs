@@ -10,7 +10,7 @@ use crate::commands;
 use crate::keys::{Keymap, Main};
 use crate::text::{Line, units};
 use crate::theme::{Theme, Token};
-use crate::transcript::{Call, Tone};
+use crate::transcript::{Call, INTERRUPTED, Tone};
 
 /// How much of a resumed session is drawn. The transcript has the rest.
 const RECENT_ENTRIES: usize = 60;
@@ -166,11 +166,11 @@ impl App {
     }
 
     fn end_run(&mut self, outcome: Outcome) {
-        let was_shell = self.status.take().is_some_and(|status| status.is_shell);
+        self.status = None;
         self.notify(if matches!(outcome, Outcome::Failed(_)) { "rpi stopped on an error" } else { "rpi has finished" });
         match outcome {
             Outcome::Completed => self.feed.end_run(None),
-            Outcome::Aborted => self.feed.end_run((!was_shell).then(|| (Tone::Interrupted, "Interrupted".to_owned()))),
+            Outcome::Aborted => self.feed.end_run(Some((Tone::Interrupted, INTERRUPTED.to_owned()))),
             Outcome::Declined(reason) => self.feed.end_run(Some((Tone::Info, reason))),
             Outcome::Failed(error) => {
                 self.feed.end_run(Some((Tone::Error, error.message.clone())));

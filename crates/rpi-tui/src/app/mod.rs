@@ -55,7 +55,7 @@ pub struct App {
     /// The first is shown.
     modals: VecDeque<Modal>,
     reading: Option<Reading>,
-    /// Shown in the footer's place until the next key.
+    /// Shown under the footer until the next key.
     pub flash: Option<String>,
     /// The action that the last key began, and that the same key again completes.
     primed: Option<Main>,

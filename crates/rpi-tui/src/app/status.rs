@@ -15,7 +15,7 @@ const TICK_MS: u64 = 100;
 const SILENCE: Duration = Duration::from_secs(15);
 
 pub struct Status {
-    pub is_shell: bool,
+    is_shell: bool,
     started: Instant,
     activity: Activity,
     last_event: Instant,

@@ -108,10 +108,10 @@ impl App {
             let position = format!("  {}/{}", self.completion.selected + 1, candidates.len());
             let hint = format!("{position} · {}", self.keys.hint(List::Cancel, "closes"));
             live.rows.extend((candidates.len() > limit).then(|| Line::of(hint, Token::Dim)));
-        } else if let Some(flash) = &self.flash {
-            live.rows.extend(Line::of(flash, Token::Accent).hang(&Line::margin(), self.width()));
-        } else if self.attached {
-            live.rows.push(self.footer());
+        } else {
+            live.rows.extend(self.attached.then(|| self.footer()));
+            let flash = self.flash.iter().map(|text| Line::of(text, Token::Accent));
+            live.rows.extend(flash.flat_map(|flash| flash.hang(&Line::margin(), self.width())));
         }
         live
     }

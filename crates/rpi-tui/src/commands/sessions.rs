@@ -1,5 +1,6 @@
 //! Opening, naming, compacting and exporting sessions.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use rpi_protocol::{Command, ExportFormat, Reply, SessionInfo};
@@ -30,30 +31,47 @@ fn list(app: &mut App, all: bool, typed: String) {
         let rows = sessions.iter().map(|session| row(app, session, all)).collect();
         let first_other = sessions.iter().position(|session| session.id != app.state.session_id).unwrap_or(0);
         let dialog = Dialog::list(title, rows).with_switch(other).at(first_other).with_text(&typed);
-        let paths: Rc<[String]> = sessions.iter().map(|session| session.path.clone()).collect();
-        let searched = paths.clone();
+        let paths = sessions.iter().map(|session| session.path.clone()).collect();
+        let search = Rc::new(Search { all, paths, under_way: Cell::new(false) });
+        let on_typing = search.clone();
         app.open(Modal::choose(dialog, sessions, open).on_change(move |app, change| match change {
             Change::Selection => {}
-            Change::Text => search(app, all, searched.clone()),
+            Change::Text => on_typing.clone().run(app),
             Change::Switch => {
                 let typed = app.dialog().map(|dialog| dialog.text_typed()).unwrap_or_default();
                 app.dismiss();
                 list(app, !all, typed);
             }
         }));
-        search(app, all, paths);
+        search.run(app);
     });
 }
 
-/// Adds the sessions whose text holds what is typed. `paths` are those of the dialog's rows.
-fn search(app: &mut App, all: bool, paths: Rc<[String]>) {
-    let Some(dialog) = app.dialog().filter(|dialog| dialog.text_typed().len() >= SHORTEST_SEARCH) else { return };
-    let typed = dialog.text_typed();
-    app.ask(Command::ListSessions { all, search: Some(typed.clone()) }, move |app, reply| {
-        if let (Reply::Sessions(found), Some(dialog)) = (reply, app.dialog().filter(|it| it.text_typed() == typed)) {
-            dialog.reveal(found.iter().filter_map(|session| paths.iter().position(|path| *path == session.path)));
+/// Adds the sessions whose text holds what is typed. That reads every file, so one search runs at a time.
+struct Search {
+    all: bool,
+    /// Those of the dialog's rows.
+    paths: Vec<String>,
+    under_way: Cell<bool>,
+}
+
+impl Search {
+    fn run(self: Rc<Self>, app: &mut App) {
+        let typed = app.dialog().map(|dialog| dialog.text_typed()).unwrap_or_default();
+        if typed.len() < SHORTEST_SEARCH || self.under_way.replace(true) {
+            return;
         }
-    });
+        app.ask(Command::ListSessions { all: self.all, search: Some(typed.clone()) }, move |app, reply| {
+            self.under_way.set(false);
+            // While the picker is open, it holds this search too.
+            let dialog = app.dialog().filter(|_| Rc::strong_count(&self) > 1);
+            let (Reply::Sessions(found), Some(dialog)) = (reply, dialog) else { return };
+            if dialog.text_typed() != typed {
+                return self.run(app);
+            }
+            dialog.reveal(found.iter().filter_map(|session| self.paths.iter().position(|path| *path == session.path)));
+        });
+    }
 }
 
 fn row(app: &App, session: &SessionInfo, with_folder: bool) -> Row {

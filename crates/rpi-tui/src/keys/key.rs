@@ -46,7 +46,9 @@ impl Key {
             }
             // Older terminals send one byte for all three.
             KeyCode::Char('7' | '_') if modifiers == Modifiers::CONTROL => (KeyCode::Char('-'), modifiers),
-            KeyCode::Char(char) if !modifiers.is_empty() => (KeyCode::Char(char.to_ascii_lowercase()), modifiers),
+            KeyCode::Char(char @ 'A'..='Z') if !modifiers.is_empty() => {
+                (KeyCode::Char(char.to_ascii_lowercase()), modifiers | Modifiers::SHIFT)
+            }
             _ => (code, modifiers),
         };
         Self { code, modifiers }
@@ -71,7 +73,9 @@ impl FromStr for Key {
         }
         let named = NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(rest)).map(|(_, code)| *code);
         let function = || rest.strip_prefix(['f', 'F'])?.parse().ok().map(KeyCode::Function);
-        let code = named.or_else(|| rest.parse().ok().map(KeyCode::Char)).or_else(function);
+        // In `Ctrl+Q` the capital does not mean Shift.
+        let letter = |char: char| KeyCode::Char(if modifiers.is_empty() { char } else { char.to_ascii_lowercase() });
+        let code = named.or_else(|| rest.parse().ok().map(letter)).or_else(function);
         Ok(Self::new(code.ok_or_else(unknown)?, modifiers))
     }
 }

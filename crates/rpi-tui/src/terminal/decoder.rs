@@ -64,9 +64,12 @@ impl Decoder {
             self.give_up(events);
         }
         self.pending.push(byte);
-        self.parser.parse(&[byte], true);
-        if let Some(sequence) = as_kitty_key(&self.pending) {
-            self.parser.parse(sequence.as_bytes(), true);
+        match respelled(&self.pending) {
+            Some(sequence) => {
+                self.parser = Parser::default();
+                self.parser.parse(sequence.as_bytes(), true);
+            }
+            None => self.parser.parse(&[byte], true),
         }
         if let Some(event) = self.parser.pop() {
             events.push(event);
@@ -75,10 +78,16 @@ impl Decoder {
     }
 }
 
-/// Respells xterm's `CSI 27 ; modifiers ; key ~` in the form that the parser knows.
-fn as_kitty_key(sequence: &[u8]) -> Option<String> {
-    let numbers = sequence.strip_prefix(b"\x1b[27;")?.strip_suffix(b"~")?;
-    let (modifiers, key) = str::from_utf8(numbers).ok()?.split_once(';')?;
+/// Puts two kinds of key in the form that the parser knows: xterm's, and a letter of another alphabet, for which the
+/// key in its place on a US keyboard stands, so that Ctrl+C works in any layout.
+fn respelled(sequence: &[u8]) -> Option<String> {
+    let (end @ (b'~' | b'u'), numbers) = sequence.strip_prefix(b"\x1b[")?.split_last()? else { return None };
+    let (first, rest) = str::from_utf8(numbers).ok()?.split_once(';')?;
+    let (modifiers, key) = match (end, &first.split(':').collect::<Vec<_>>()[..]) {
+        (b'~', ["27"]) => rest.split_once(';')?,
+        (b'u', [letter, _, base]) if letter.parse::<u32>().ok()? > 127 => (rest, *base),
+        _ => return None,
+    };
     Some(format!("\x1b[{key};{modifiers}u"))
 }
 
@@ -115,6 +124,12 @@ mod tests {
         for size in 1..=bytes.len() {
             assert_eq!(decode(bytes.as_bytes().chunks(size)), expected, "in pieces of {size}");
         }
+    }
+
+    #[test]
+    fn shortcuts_are_the_same_in_any_layout_and_protocol() {
+        let decoded = decode([&b"\x03\x1b[99;69u\x1b[1089::99;5u\x1b[112:80;6u\x1b[27;6;80~\x1f"[..]]);
+        assert_eq!(decoded, ["ctrl+c", "ctrl+c", "Ctrl+C", "ctrl+shift+p", "ctrl+shift+p", "ctrl+-"].map(key));
     }
 
     #[test]

@@ -30,7 +30,7 @@ pub const ANSWER_WAIT: Duration = Duration::from_millis(150);
 const MODES_ON: &str = "\x1b[22;0t\x1b[?2004h\x1b[?1004h";
 const MODES_OFF: &str = "\x1b[0m\x1b[?7h\x1b[?25h\x1b[?1004l\x1b[?2004l\x1b[23;0t";
 /// The kitty keyboard protocol, and xterm's counterpart for the terminals that lack it.
-const KEYS_ON: &str = "\x1b[>4;1m\x1b[>1u";
+const KEYS_ON: &str = "\x1b[>4;1m\x1b[>5u";
 const KEYS_OFF: &str = "\x1b[<u\x1b[>4m";
 /// Asks for the background colour, then for something that every terminal answers, which marks the end.
 const QUERIES: &str = "\x1b]11;?\x1b\\\x1b[c";

@@ -70,9 +70,10 @@ fn sessions_are_found_by_their_text_and_one_that_is_open_is_forked() {
     rig.attach(Snapshot { state: state(), ..Snapshot::default() });
     rig.reply(Reply::Sessions(vec![session("a", false), session("b", true)]));
     rig.sees("→ prompt of a  2h ago\n  prompt of b  2h ago · open elsewhere\n\n  /p · 0 B\n  prompt of a");
-    rig.write("xyz");
+    rig.write("xyzzy");
+    rig.reply(Reply::Sessions(vec![session("a", false)]));
     let search = rig.reply(Reply::Sessions(vec![session("b", true)]));
-    assert_eq!(search, Command::ListSessions { all: false, search: Some("xyz".into()) });
+    assert_eq!(search, Command::ListSessions { all: false, search: Some("xyzzy".into()) });
     rig.press("enter enter");
     assert_eq!(rig.sent(), [Command::Fork { reference: Some("b.jsonl".into()), entry_id: None }]);
 }

@@ -115,7 +115,7 @@ fn an_unknown_command_is_not_sent_but_a_path_is() {
     let mut rig = Rig::with(60, 12, State { commands: vec![template], ..state() });
     rig.enter("/modle");
     rig.reply(paths(&[]));
-    rig.sees("› /modle\n  There is no /modle. Did you mean /model?");
+    rig.sees("› /modle\n  /p · m\n  There is no /modle. Did you mean /model?");
     rig.press("ctrl+c");
     rig.enter("/usr/bin is big");
     rig.enter("/rev");

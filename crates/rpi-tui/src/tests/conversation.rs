@@ -78,7 +78,7 @@ fn a_resumed_session_looks_as_it_did_live() {
         ..Default::default()
     }));
     live.start_tool("bash", json!({ "command": "sleep 9" }));
-    live.end_run(Outcome::Completed);
+    live.end_run(Outcome::Aborted);
     live.sees("✓ read a · 1 line · 5ms\n✓ read b");
     live.sees_all(&["1 file changed", "  a +2 -1", "from 90k tokens to about 1.2k", "■ bash sleep 9 · interrupted"]);
 

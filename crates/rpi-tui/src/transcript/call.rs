@@ -77,9 +77,16 @@ impl Call {
         Self { progress, ..Self::shell("", &run.command, !run.exclude_from_context) }
     }
 
-    /// Whether this is a command that the model started and that could go on in the background.
     pub fn can_go_to_background(&self) -> bool {
-        self.kind() == Kind::Command && !self.is_the_users() && matches!(self.progress, Progress::Running(..))
+        self.kind() == Kind::Command && matches!(self.progress, Progress::Running(..))
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        match &self.progress {
+            Progress::Done(output, _) => output.details["interrupted"] == true,
+            Progress::Interrupted => true,
+            Progress::Waiting | Progress::Running(..) => false,
+        }
     }
 
     /// `spinner` marks a call that is running.
@@ -114,7 +121,7 @@ impl Call {
     }
 
     fn header(&self, output: Option<&ToolOutput>, details: &ToolDetails, look: &Look, spinner: &str) -> Vec<Line> {
-        let interrupted = details.interrupted || matches!(self.progress, Progress::Interrupted);
+        let interrupted = self.is_interrupted();
         let (mark, color, time) = match &self.progress {
             _ if interrupted => ("■", Token::Warning, None),
             Progress::Waiting | Progress::Interrupted => ("○", Token::Dim, None),

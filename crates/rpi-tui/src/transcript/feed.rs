@@ -6,9 +6,12 @@ use std::time::{Duration, Instant};
 use rpi_protocol::{AssistantMessage, Block, Delta, Entry, Message, ToolOutput};
 
 use super::item::{as_thought, thought_width};
-use super::{Call, Item, Ledger, Look, Progress, Tone, ledger};
+use super::{Call, INTERRUPTED, Item, Ledger, Look, Progress, Tone, ledger};
 use crate::markdown;
 use crate::text::Line;
+use crate::theme::Token;
+
+const WAITING_CALLS: usize = 2;
 
 #[derive(Default)]
 pub struct Feed {
@@ -17,8 +20,8 @@ pub struct Feed {
     spacing: Spacing,
     ledger: Ledger,
     answer: Option<Answer>,
-    /// The last thing printed, if it was a notice. An answer and its run often end with the same one.
-    last_notice: Option<String>,
+    /// Why the last answer or call ended badly, if it did. A run that ends for the same reason need not say so again.
+    last_ending: Option<String>,
 }
 
 /// Puts a blank line before each item, except between calls that take one line.
@@ -74,7 +77,6 @@ impl Feed {
 
     /// Prints lines that are no part of the conversation, after a blank one.
     pub fn print(&mut self, lines: Vec<Line>) {
-        self.last_notice.take_if(|_| !lines.is_empty());
         self.spacing.add(&mut self.finished, lines, false);
     }
 
@@ -82,15 +84,15 @@ impl Feed {
         self.show([Item::Notice(tone, text.into())]);
     }
 
-    /// Ends a run, with a notice unless the last one said the same.
+    /// Ends a run, with a notice unless that has just been said.
     pub fn end_run(&mut self, notice: Option<(Tone, String)>) {
         self.close_block();
         self.answer = None;
         let calls = self.ledger.close_with([]);
         self.show(calls);
-        let notice = notice.filter(|(_, text)| self.last_notice.as_ref() != Some(text));
+        let notice = notice.filter(|(_, text)| self.last_ending.as_ref() != Some(text));
         self.show(notice.map(|(tone, text)| Item::Notice(tone, text)));
-        self.last_notice = None;
+        self.last_ending = None;
     }
 
     pub fn entry(&mut self, entry: &Entry) {
@@ -172,9 +174,14 @@ impl Feed {
             open.started = started;
         }
         let mut spacing = self.spacing;
-        for call in self.ledger.open.iter().take(height / 2 + 1) {
+        // Calls that wait must not push the one that runs out of sight.
+        let started = self.ledger.open.iter().rposition(|call| !matches!(call.progress, Progress::Waiting));
+        let (shown, rest) =
+            self.ledger.open.split_at(self.ledger.open.len().min(started.unwrap_or(0) + 1 + WAITING_CALLS));
+        for call in &shown[shown.len().saturating_sub(height)..] {
             spacing.add(&mut lines, call.lines(&self.look, spinner), true);
         }
+        lines.extend((!rest.is_empty()).then(|| Line::of(format!("  … and {} more", rest.len()), Token::Dim)));
         let seen = &lines[lines.len().saturating_sub(height)..];
         seen.iter().flat_map(|line| line.split(self.look.width)).collect()
     }
@@ -188,7 +195,12 @@ impl Feed {
     fn show(&mut self, items: impl IntoIterator<Item = Item>) {
         for item in items {
             self.spacing.add(&mut self.finished, item.lines(&self.look), matches!(item, Item::Call(_)));
-            self.last_notice = if let Item::Notice(_, text) = item { Some(text) } else { None };
+            self.last_ending = match item {
+                Item::Notice(Tone::Error | Tone::Interrupted, text) => Some(text),
+                Item::Call(call) if call.is_interrupted() => Some(INTERRUPTED.to_owned()),
+                Item::Notice(..) | Item::Changes(_) | Item::Note(_) => self.last_ending.take(),
+                _ => None,
+            };
         }
     }
 
@@ -223,7 +235,7 @@ impl Feed {
 
     fn add_prose(&mut self, lines: Vec<Line>) {
         if !lines.is_empty() {
-            (self.spacing, self.last_notice) = (Spacing::default(), None);
+            (self.spacing, self.last_ending) = (Spacing::default(), None);
             self.finished.extend(lines);
         }
     }

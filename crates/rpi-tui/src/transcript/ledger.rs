@@ -12,6 +12,8 @@ use super::{Call, Item, Progress, Tone};
 use crate::editor::{Draft, Part};
 use crate::text::units;
 
+pub const INTERRUPTED: &str = "Interrupted";
+
 /// Takes a branch's entries in order, and holds each tool call until its result comes.
 #[derive(Default)]
 pub struct Ledger {
@@ -98,7 +100,7 @@ pub fn prose(answer: &AssistantMessage) -> impl Iterator<Item = Item> {
 /// Says so if an answer did not end well, since silence would look like success.
 pub fn ending(answer: &AssistantMessage) -> Option<Item> {
     let (tone, text) = match answer.stop_reason {
-        StopReason::Aborted | StopReason::Pending => (Tone::Interrupted, "Interrupted"),
+        StopReason::Aborted | StopReason::Pending => (Tone::Interrupted, INTERRUPTED),
         StopReason::Error => (Tone::Error, answer.error_message.as_deref().unwrap_or("The request failed.")),
         StopReason::Length => (Tone::Warning, "The answer was cut off at the model's output limit."),
         StopReason::Stop if answer.tool_calls().next().is_none() && answer.text().trim().is_empty() => {

@@ -12,7 +12,7 @@ mod ledger;
 pub use call::{Call, Progress};
 pub use feed::Feed;
 pub use item::{Item, Tone, change};
-pub use ledger::Ledger;
+pub use ledger::{INTERRUPTED, Ledger};
 
 use crate::text::{Line, units};
 use crate::theme::Token;
