@@ -1,6 +1,5 @@
 //! Runs the calls of one answer. Every call gets exactly one result, whatever happens to it.
 
-use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,7 +7,7 @@ use std::time::{Duration, Instant};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use rpi_protocol::{
-    AssistantMessage, Error, ErrorCode, Event, Message, ToolCall, ToolDetails, ToolOutput, ToolResultMessage, now,
+    AssistantMessage, Error, Event, Message, ToolCall, ToolDetails, ToolOutput, ToolResultMessage, now,
 };
 use tokio::sync::mpsc;
 
@@ -16,7 +15,6 @@ use crate::{Call, CancellationToken, Conversation, Signal, Tool, new_id};
 
 /// How long an interrupted call has to return what it has.
 const GRACE: Duration = Duration::from_millis(50);
-const MAX_SAME_FAILURES: u32 = 10;
 
 #[derive(Default)]
 pub(crate) struct Results {
@@ -161,33 +159,4 @@ fn result_message(call: &ToolCall, output: ToolOutput, duration_ms: u64) -> Mess
         duration_ms: Some(duration_ms),
         timestamp: now(),
     })
-}
-
-/// Counts how often each call has failed the same way, in answer after answer in which nothing succeeded.
-#[derive(Default)]
-pub(crate) struct Failures(HashMap<(String, String, String), u32>);
-
-impl Failures {
-    pub fn check(&mut self, answer: &AssistantMessage, results: &[Arc<Message>]) -> Result<(), Error> {
-        let mut before = std::mem::take(&mut self.0);
-        if results.iter().any(|result| matches!(&**result, Message::ToolResult(result) if !result.is_error)) {
-            return Ok(());
-        }
-        for (call, result) in answer.tool_calls().zip(results) {
-            let key = (call.name.clone(), call.arguments.to_string(), result.text());
-            let earlier = before.remove(&key).unwrap_or(0);
-            let count = self.0.entry(key).or_insert(earlier);
-            *count += 1;
-            if *count >= MAX_SAME_FAILURES {
-                let reason: String = result.text().lines().last().unwrap_or_default().chars().take(200).collect();
-                let message = format!(
-                    "the same `{}` call failed {MAX_SAME_FAILURES} times in a row, so the run was stopped. \
-                     Tell the model how to get past this: {reason}",
-                    call.name
-                );
-                return Err(Error::new(ErrorCode::Stuck, message));
-            }
-        }
-        Ok(())
-    }
 }

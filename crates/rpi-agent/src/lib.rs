@@ -8,6 +8,7 @@ mod answer;
 mod calls;
 mod conversation;
 mod function;
+mod repeats;
 mod run;
 mod tool;
 

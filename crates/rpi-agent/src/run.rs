@@ -3,17 +3,18 @@
 use rpi_protocol::{AssistantMessage, Error, ErrorCode, Event, Message, Notice, StopReason};
 
 use crate::answer::answer;
-use crate::calls::{Failures, run_calls};
+use crate::calls::run_calls;
+use crate::repeats::Repeats;
 use crate::{CancellationToken, Conversation, Halt, Rules};
 
 /// Has the model answer the conversation as it stands, and goes on until it stops calling tools and no input waits.
 pub async fn run(conversation: &mut impl Conversation, cancel: &CancellationToken) -> Result<(), Halt> {
-    let mut failures = Failures::default();
+    let mut repeats = Repeats::default();
     let (mut turns, mut cost) = (0, 0.0);
     loop {
         conversation.prepare().await?;
         conversation.emit(Event::TurnStart);
-        let turn = turn(conversation, cancel, &mut failures, &mut cost).await;
+        let turn = turn(conversation, cancel, &mut repeats, &mut cost).await;
         conversation.emit(Event::TurnEnd);
         let finished = turn?;
         turns += 1;
@@ -33,7 +34,7 @@ pub async fn run(conversation: &mut impl Conversation, cancel: &CancellationToke
 async fn turn(
     conversation: &mut impl Conversation,
     cancel: &CancellationToken,
-    failures: &mut Failures,
+    repeats: &mut Repeats,
     cost: &mut f64,
 ) -> Result<bool, Halt> {
     let message = answer(conversation, cancel).await?;
@@ -42,7 +43,7 @@ async fn turn(
     if answer.tool_calls().next().is_some() {
         let results = run_calls(conversation, answer, cancel).await?;
         *cost += results.cost;
-        failures.check(answer, &results.messages)?;
+        repeats.check(answer, &results.messages)?;
         return Ok(results.terminate);
     }
     let paused = answer.raw_stop_reason.as_deref() == Some("pause_turn");

@@ -326,6 +326,18 @@ fn ten_identical_failures_end_the_run() {
 }
 
 #[test]
+fn failures_between_changes_are_no_loop_but_a_hundred_identical_results_are() {
+    let mut step = 0;
+    let server = Server::with(move |_| {
+        step += 1;
+        let write = json!({ "path": "a", "content": step.to_string() });
+        if step <= 12 { read("missing").call("write", write) } else { read("a") }
+    });
+    Scratch::serving(&server, Api::Messages).run(&["-p", "go"]).fails(1, "had the same result 100 times");
+    assert_eq!(server.requests().len(), 112);
+}
+
+#[test]
 fn a_change_waits_for_the_calls_before_it_and_holds_back_those_after() {
     let calls =
         read("a").call("bash", json!({ "command": "sleep 0.1; printf new > a" })).call("read", json!({ "path": "a" }));

@@ -11,13 +11,13 @@ fn scratch(api: Api) -> Scratch {
     let (scratch, url) = (Scratch::new(), std::env::var("RPI_TEST_SERVER").expect("RPI_TEST_SERVER names the server"));
     let provider = json!({ "api": api.name(), "baseUrl": url, "models": [{ "id": "smol", "maxTokens": 48 }] });
     scratch.global("models.json", json!({ "providers": { "real": provider } }).to_string());
-    scratch.write("README.md", "A small project that prints a greeting.\n");
+    scratch.write("README.md", "# Demo\n\nThis project is a calculator for the command line.\n");
     scratch
 }
 
 /// Without a deadline: on a small machine the model takes minutes.
 fn run(scratch: &Scratch, arguments: &[&str]) -> Output {
-    let output = scratch.command(arguments).output().unwrap();
+    let output = scratch.command(&[&["--max-turns", "4"], arguments].concat()).output().unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     Output { code: output.status.code(), stdout, stderr }
 }
@@ -33,7 +33,7 @@ fn a_real_model_calls_a_tool_and_answers() {
         let scratch = scratch(api);
         let output = run(&scratch, &["--verbose", "-p", "Read the file README.md"]).warns("· read README.md");
         assert!(
-            !output.stdout.trim().is_empty() && scratch.read(scratch.session()).contains("prints a greeting"),
+            !output.stdout.trim().is_empty() && scratch.read(scratch.session()).contains("is a calculator"),
             "{output:?}"
         );
     }
@@ -50,7 +50,7 @@ fn real_text_streams_over_responses() {
 #[ignore = "needs a model server"]
 fn a_real_window_of_8192_tokens_is_found_and_compacted() {
     let scratch = scratch(Api::Completions);
-    scratch.write("README.md", "A line about the greeting that this small project prints.\n".repeat(800));
+    scratch.write("README.md", "This project is a calculator for the command line.\n".repeat(900));
     let events = run(&scratch, &["--mode", "json", "Read the file README.md"]).ok().events();
     assert!(
         has(&events, "compaction_progress") && !events.iter().any(|event| event["message"]["stopReason"] == "error")
