@@ -4,15 +4,15 @@ use std::io;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use rpi_protocol::Events;
+use rpi_protocol::{Event, Events};
 
 use crate::app::{App, Effect};
 use crate::panics::Panics;
 use crate::terminal::{ANSWER_WAIT, Input, Terminal};
 use crate::{ExitReason, external_editor};
 
-/// After a frame that the session caused, its events wait this long. They merge meanwhile, so a fast stream costs a
-/// wake-up per frame and not per delta. Keys never wait.
+/// After a frame of streamed output, the session's events wait this long. They merge meanwhile, so a fast stream costs
+/// a wake-up per frame and not per delta. Keys never wait.
 const FRAME: Duration = Duration::from_millis(30);
 
 pub struct EventLoop<'a> {
@@ -30,10 +30,10 @@ impl EventLoop<'_> {
         loop {
             let started = Instant::now();
             resting_until = resting_until.filter(|until| *until > started);
-            let mut busy = false;
+            let mut streaming = false;
             if resting_until.is_none() {
-                let Some(taken) = self.take_events(&waker) else { return Ok(ExitReason::SessionEnded) };
-                (busy, answered) = (taken > 0, true);
+                let Some(more) = self.take_events(&waker) else { return Ok(ExitReason::SessionEnded) };
+                (streaming, answered) = (more, true);
             }
             self.panics.take().for_each(|message| self.app.warn(format!("A bug in rpi: {message}")));
             self.app.settle();
@@ -41,7 +41,7 @@ impl EventLoop<'_> {
                 return Ok(ExitReason::Quit);
             }
             self.terminal.write(&self.app.draw())?;
-            if busy {
+            if streaming {
                 // However slow a frame is, drawing takes only a part of the time.
                 resting_until = Some(started + FRAME.max(3 * started.elapsed()));
             }
@@ -63,17 +63,17 @@ impl EventLoop<'_> {
         }
     }
 
-    /// Returns how many events there were, or `None` once they have ended. A flood is taken a frame's worth at a time.
-    fn take_events(&mut self, waker: &Waker) -> Option<usize> {
-        let (until, mut taken) = (Instant::now() + FRAME, 0);
+    /// Returns whether output is streaming, or `None` once the events have ended. A flood is taken in portions.
+    fn take_events(&mut self, waker: &Waker) -> Option<bool> {
+        let (until, mut streaming) = (Instant::now() + FRAME, false);
         while let Poll::Ready(event) = self.events.poll_next(&mut Context::from_waker(waker)) {
+            streaming |= matches!(event, Some(Event::Delta(_) | Event::ToolProgress { .. }));
             self.app.event(event?);
-            taken += 1;
             if Instant::now() > until {
-                break;
+                return Some(true);
             }
         }
-        Some(taken)
+        Some(streaming)
     }
 
     /// Returns whether to quit.

@@ -17,6 +17,9 @@ impl App {
         match action {
             Some(Main::Suspend) => return self.effects.push(Effect::Suspend),
             Some(Main::Transcript) => return self.toggle_transcript(),
+            Some(Main::Exit) if self.reading.is_none() && self.nothing_is_typed() => {
+                return self.effects.push(Effect::Quit);
+            }
             _ => {}
         }
         if self.reader_key(key) || self.modal_key(key) || self.completion_key(key) {
@@ -70,7 +73,7 @@ impl App {
             Main::Interrupt => self.primed = self.editor.is_empty().then_some(action),
             Main::Clear if again => self.effects.push(Effect::Quit),
             Main::Clear => (self.primed, self.flash) = (Some(action), Some(self.keys.hint(action, "again quits"))),
-            Main::Exit if self.editor.is_empty() => self.effects.push(Effect::Quit),
+
             Main::Background if self.feed.calls().iter().any(Call::can_go_to_background) => {
                 self.send(Command::Background);
             }
@@ -96,6 +99,10 @@ impl App {
         }
         self.completion.ask(None);
         true
+    }
+
+    fn nothing_is_typed(&self) -> bool {
+        self.editor.is_empty() && self.modals.iter().all(|modal| modal.dialog.text_typed().is_empty())
     }
 
     fn edit(&mut self, key: Key) {

@@ -53,7 +53,7 @@ pub fn describe(plan: &RestorePlan, width: usize) -> Vec<Line> {
     let skipped = plan.skipped.iter().map(|what| format!("Cannot be restored: {what}"));
     let warnings = conflicts.chain(skipped).chain(plan.notes.iter().cloned());
     lines.extend(warnings.flat_map(|warning| paragraphs(&alert, &warning, Token::Warning, width)));
-    let title = margin.with(units::excerpt(&plan.title), Token::Muted).clip(width);
+    let title = margin.with(format!("› {}", units::excerpt(&plan.title)), Token::Muted).clip(width);
     lines.insert(0, title);
     lines
 }

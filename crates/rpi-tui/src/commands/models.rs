@@ -16,8 +16,8 @@ pub fn model(app: &mut App, pattern: &str) {
         models.sort_by_key(|model| !model.ready);
         let rows = models.iter().map(|model| row(model).ticked(is_current(app, model))).collect();
         app.open(Modal::choose(Dialog::list("Model", rows), models, |app, model| match model.ready {
-            true => use_model(app, full_name(&model)),
-            false => log_in_to(app, model.provider.clone(), Some(full_name(&model))),
+            true => use_model(app, model.full_id()),
+            false => log_in_to(app, model.provider.clone(), Some(model.full_id())),
         }));
     });
 }
@@ -25,7 +25,7 @@ pub fn model(app: &mut App, pattern: &str) {
 pub fn use_model(app: &mut App, pattern: String) {
     app.ask(Command::SetModel { pattern }, |app, _| {
         let Some(model) = app.state.model.clone() else { return };
-        app.say(format!("Model: {}", full_name(&model)));
+        app.say(format!("Model: {}", model.full_id()));
         save(app, "defaultProvider", model.provider);
         save(app, "defaultModel", model.id);
     });
@@ -40,7 +40,7 @@ pub fn cycle_model(app: &mut App, forward: bool) {
         }
         let after = models.iter().position(|model| is_current(app, model)).map_or(0, |at| at + 1);
         match models.get(after).or(models.first()).filter(|model| !is_current(app, model)) {
-            Some(next) => app.send(Command::SetModel { pattern: full_name(next) }),
+            Some(next) => app.send(Command::SetModel { pattern: next.full_id() }),
             None => app.flash = Some("There is no other model to cycle to. See /scoped-models.".to_owned()),
         }
     });
@@ -54,7 +54,7 @@ pub fn scoped(app: &mut App, _: &str) {
             Dialog::list("Models to cycle through", rows).multiple(true).with_note("With none ticked, all are.");
         app.open(Modal::new(dialog, move |app, picked| {
             if let Some(picked) = picked {
-                save(app, "scopedModels", picked.rows.iter().map(|row| full_name(&models[*row])).collect::<Vec<_>>());
+                save(app, "scopedModels", picked.rows.iter().map(|row| models[*row].full_id()).collect::<Vec<_>>());
             }
         }));
     });
@@ -117,15 +117,11 @@ fn row(model: &ModelInfo) -> Row {
     Row { muted: !model.ready, ..Row::new(&model.id, facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")) }
 }
 
-fn full_name(model: &ModelInfo) -> String {
-    format!("{}/{}", model.provider, model.id)
-}
-
 fn is_current(app: &App, model: &ModelInfo) -> bool {
-    app.state.model.as_ref().is_some_and(|current| (&current.provider, &current.id) == (&model.provider, &model.id))
+    app.state.model.as_ref().is_some_and(|current| current.full_id() == model.full_id())
 }
 
 fn is_scoped(app: &App, model: &ModelInfo) -> bool {
-    let is_model = |name: &String| name.eq_ignore_ascii_case(&model.id) || name.eq_ignore_ascii_case(&full_name(model));
+    let is_model = |name: &String| name.eq_ignore_ascii_case(&model.id) || name.eq_ignore_ascii_case(&model.full_id());
     app.state.preferences.scoped_models.iter().any(is_model)
 }

@@ -77,7 +77,7 @@ pub fn session(app: &mut App, _: &str) {
             ("Id", Some(state.session_id.clone())),
             ("File", Some(state.session_path.clone().unwrap_or_else(|| "none: this session is not saved".to_owned()))),
             ("Folder", Some(state.cwd.clone())),
-            ("Model", state.model.as_ref().map(|model| format!("{}/{}", model.provider, model.id))),
+            ("Model", state.model.as_ref().map(|model| model.full_id())),
             ("Holds", Some(counts.map(|(count, noun)| units::count(count, noun)).collect::<Vec<_>>().join(", "))),
             ("Used", Some(spent(&stats.usage))),
         ];

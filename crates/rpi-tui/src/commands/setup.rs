@@ -11,12 +11,12 @@ use crate::theme::Token;
 
 /// The first run: there is no model to talk to yet.
 pub fn set_up(app: &mut App) {
-    pick_provider(app, "Welcome. Where should rpi get its model?");
+    pick_provider(app, "Welcome. Where should rpi get its model?", "");
 }
 
 pub fn login(app: &mut App, arguments: &str) {
     match first_word(arguments) {
-        ("" | "add", _) => pick_provider(app, "Add a provider"),
+        ("" | "add", _) => pick_provider(app, "Add a provider", ""),
         (provider, "") => log_in_to(app, provider.to_owned(), None),
         (provider, key) => {
             let provider = provider.to_owned();
@@ -33,7 +33,8 @@ pub fn log_in_to(app: &mut App, id: String, model: Option<String>) {
     });
 }
 
-fn pick_provider(app: &mut App, title: &'static str) {
+fn pick_provider(app: &mut App, title: &'static str, typed: &str) {
+    let typed = typed.to_owned();
     with_providers(app, move |app, mut providers| {
         let base_url = "http://localhost:8000/v1".to_owned();
         let (key_variable, credential_source) = (None, None);
@@ -52,15 +53,16 @@ fn pick_provider(app: &mut App, title: &'static str) {
             Some(source) => Row::new(&provider.id, format!("has a key from {source}")),
             None => Row::new(&provider.id, "hosted, needs an API key"),
         };
-        let dialog = Dialog::list(title, providers.iter().map(row).collect()).open_ended();
+        let dialog = Dialog::list(title, providers.iter().map(row).collect()).open_ended().with_text(&typed);
         app.open(Modal::new(dialog, move |app, picked| match picked.as_ref().map(|it| (it.rows.first(), &it.text)) {
             Some((Some(row), _)) => ask_for_access(app, providers.swap_remove(*row), None),
-            // Words that name no provider are a first prompt, typed without looking up.
+            // What names no provider was typed without looking up: a command, or the first prompt.
+            Some((None, text)) if text.starts_with(['/', '!']) => app.hold(text.clone().into()),
             Some((None, text)) if text.contains(' ') && !app.has_model() => {
                 app.hold(text.clone().into());
-                pick_provider(app, title);
+                pick_provider(app, title, "");
             }
-            Some((None, _)) => pick_provider(app, title),
+            Some((None, text)) => pick_provider(app, title, text),
             None => {}
         }));
     });

@@ -118,5 +118,7 @@ impl Search {
 /// Lower case, with every character at its old offset.
 fn fold(text: &str) -> String {
     let lower = |char: char| char.to_lowercase().next().filter(|lower| lower.len_utf8() == char.len_utf8());
-    text.chars().map(|char| lower(char).unwrap_or(char)).collect()
+    text.chars()
+        .map(|char| if char.is_ascii() { char.to_ascii_lowercase() } else { lower(char).unwrap_or(char) })
+        .collect()
 }

@@ -107,6 +107,13 @@ fn the_first_run_takes_a_masked_key_and_then_sends_the_first_prompt() {
 }
 
 #[test]
+fn the_set_up_can_be_left_as_the_editor_can() {
+    let mut rig = first_run();
+    rig.press("ctrl+d");
+    assert_eq!(rig.app.effects.last(), Some(&crate::app::Effect::Quit));
+}
+
+#[test]
 fn a_provider_that_lists_no_models_is_asked_for_one_by_name() {
     let mut rig = first_run();
     rig.press("enter k enter");

@@ -70,14 +70,18 @@ impl Line {
     }
 
     pub fn push_link(&mut self, text: &str, style: Style, link: Option<&Rc<str>>) {
-        for char in text.chars() {
+        let mut rest = text;
+        while let Some((at, char)) = rest.char_indices().find(|(_, char)| visible(*char) != *char) {
+            self.text.push_str(&rest[..at]);
             match char {
                 '\t' if self.verbatim => self.text.push(char),
                 '\t' => self.text.push_str(TAB),
                 '\n' => self.text.push(' '),
                 _ => self.text.push(visible(char)),
             }
+            rest = &rest[at + char.len_utf8()..];
         }
+        self.text.push_str(rest);
         let end = self.text.len();
         match self.runs.last_mut() {
             _ if text.is_empty() => {}

@@ -38,7 +38,7 @@ pub fn row_ranges(text: &str, limit: usize, measure: impl Fn(&str) -> usize) -> 
 impl Line {
     /// Rows that break at words.
     pub fn wrap(&self, limit: usize) -> Vec<Self> {
-        if self.width() <= limit {
+        if self.fits(limit) {
             return vec![self.clone()];
         }
         let trimmed = |row: Range<usize>| row.start..row.start + self.text[row].trim_end_matches(' ').len();

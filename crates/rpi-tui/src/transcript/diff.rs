@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use similar::{Algorithm, DiffTag};
+use similar::DiffTag;
+use similar::algorithms::{Capture, Compact, Replace, myers};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::Look;
@@ -120,8 +121,10 @@ fn changed_words(old: &str, new: &str) -> Vec<(Range<usize>, Range<usize>)> {
     let (old_words, new_words) = (words(old), words(new));
     let bytes =
         |words: &[&str], range: Range<usize>| words[..range.start].concat().len()..words[..range.end].concat().len();
-    let steps = similar::capture_diff_slices(Algorithm::Myers, &old_words, &new_words);
-    let changes = steps.iter().filter(|step| step.tag() != DiffTag::Equal);
+    // Naming the algorithm keeps the library's others out of the binary.
+    let mut steps = Compact::new(Replace::new(Capture::new()), &old_words, &new_words);
+    let Ok(()) = myers::diff(&mut steps, &old_words, 0..old_words.len(), &new_words, 0..new_words.len());
+    let changes = steps.into_inner().into_inner().into_ops().into_iter().filter(|step| step.tag() != DiffTag::Equal);
     let changes: Vec<_> =
         changes.map(|step| (bytes(&old_words, step.old_range()), bytes(&new_words, step.new_range()))).collect();
     let kept = old.trim().len().saturating_sub(changes.iter().map(|(before, _)| before.len()).sum());
