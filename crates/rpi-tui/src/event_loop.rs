@@ -32,10 +32,13 @@ impl EventLoop<'_> {
             resting_until = resting_until.filter(|until| *until > started);
             let mut streaming = false;
             if resting_until.is_none() {
-                let Some(more) = self.take_events(&waker) else { return Ok(ExitReason::SessionEnded) };
+                let Some(more) = self.take_events(&waker) else {
+                    self.report_panics();
+                    return Ok(ExitReason::SessionEnded);
+                };
                 (streaming, answered) = (more, true);
             }
-            self.panics.take().for_each(|message| self.app.warn(format!("A bug in rpi: {message}")));
+            self.report_panics();
             self.app.settle();
             if self.carry_out_effects()? {
                 return Ok(ExitReason::Quit);
@@ -74,6 +77,10 @@ impl EventLoop<'_> {
             }
         }
         Some(streaming)
+    }
+
+    fn report_panics(&mut self) {
+        self.panics.take().for_each(|message| self.app.warn(format!("A bug in rpi: {message}")));
     }
 
     /// Returns whether to quit.

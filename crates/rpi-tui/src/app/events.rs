@@ -75,9 +75,7 @@ impl App {
         match (first, same_session, self.has_conversation) {
             (true, ..) => {}
             (_, true, _) => self.divider("The conversation continues from here"),
-            (_, _, true) => {
-                self.divider(&format!("Session {}", self.state.name.as_ref().unwrap_or(&self.state.session_id)))
-            }
+            (_, _, true) => self.divider(&self.state.name.clone().unwrap_or_else(|| "Another session".to_owned())),
             (_, _, false) => self.divider("New session"),
         }
 

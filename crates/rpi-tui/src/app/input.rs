@@ -118,8 +118,7 @@ impl App {
 
     /// Steps through earlier prompts. The caret is left where the same key takes the next step.
     fn recall(&mut self, older: bool) {
-        let recalled = if older { self.history.older(self.editor.draft()) } else { self.history.newer() };
-        if let Some(draft) = recalled {
+        if let Some(draft) = self.history.step(older, self.editor.draft()) {
             self.editor.set(draft);
             if older && self.editor.apply(Edit::Up, self.editor_room()) {
                 self.editor.apply(Edit::Start, 0);

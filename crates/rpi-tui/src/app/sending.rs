@@ -131,7 +131,7 @@ impl App {
 
     pub fn save_draft(&mut self) {
         (self.saved, self.save_at) = ((self.editor.revision(), self.outbox.len()), None);
-        let drafts = self.outbox.iter().cloned().chain([self.editor.draft()]);
+        let drafts = self.outbox.iter().chain(self.history.set_aside()).cloned().chain([self.editor.draft()]);
         let drafts = drafts.filter(|draft| !draft.is_blank() && !commands::holds_secret(&draft.text()));
         let parts = drafts.map(|draft| draft.0).collect::<Vec<_>>().join(&Part::Text("\n\n".to_owned()));
         if let Some(Err(error)) = self.saved_draft.as_mut().map(|saved| saved.save(&self.state.cwd, Draft(parts))) {

@@ -1,5 +1,7 @@
 //! Undo, redo, diffs and background jobs.
 
+use std::time::Duration;
+
 use rpi_protocol::{Command, Job, Reply, Restore, RestorePlan};
 
 use crate::app::{App, Modal};
@@ -86,7 +88,8 @@ pub fn jobs(app: &mut App, _: &str) {
         return app.say("There are no background jobs.");
     }
     let row = |job: &Job| {
-        let state = job.ended.clone().unwrap_or_else(|| format!("running, started {}", units::age(job.started_at)));
+        let age = Duration::from_millis(rpi_protocol::now().saturating_sub(job.started_at));
+        let state = job.ended.clone().unwrap_or_else(|| format!("running for {}", units::clock(age)));
         let row = Row::new(units::excerpt(&job.command), state);
         Row { lead: format!("{} ", job.id), preview: format!("Log: {}", job.log_path), ..row }
     };

@@ -1,5 +1,6 @@
 //! Earlier prompts, one to a line of `history.jsonl`. The file is read when it is first needed.
 
+use std::collections::HashMap;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -18,8 +19,10 @@ pub struct History {
     /// This run's prompts, and once `loaded`, the stored ones before them. Oldest first.
     prompts: Vec<Draft>,
     loaded: bool,
-    /// The prompt that the editor shows, and the draft that it replaced.
-    browsing: Option<(usize, Draft)>,
+    /// How many steps back the editor is. At 0 it has the user's own draft.
+    steps: usize,
+    /// What the editor held when each step was left, edits included.
+    left: HashMap<usize, Draft>,
 }
 
 impl History {
@@ -28,7 +31,6 @@ impl History {
     }
 
     pub fn add(&mut self, draft: &Draft) -> io::Result<()> {
-        self.browsing = None;
         if self.prompts.last() == Some(draft) {
             return Ok(());
         }
@@ -51,24 +53,23 @@ impl History {
         &self.prompts
     }
 
-    /// Steps back from `current`, which returns after the last step forward.
-    pub fn older(&mut self, current: Draft) -> Option<Draft> {
-        let newest = self.prompts().len();
-        let index = self.browsing.as_ref().map_or(newest, |(index, _)| *index).checked_sub(1)?;
-        self.browsing.get_or_insert((index, current)).0 = index;
-        Some(self.prompts[index].clone())
+    /// Steps from `current`, which is there again on the way back.
+    pub fn step(&mut self, older: bool, current: Draft) -> Option<Draft> {
+        let steps = self.steps.checked_add_signed(if older { 1 } else { -1 })?;
+        let index = self.prompts().len().checked_sub(steps)?;
+        self.left.insert(std::mem::replace(&mut self.steps, steps), current);
+        self.left.remove(&steps).or_else(|| self.prompts.get(index).cloned())
     }
 
-    pub fn newer(&mut self) -> Option<Draft> {
-        let (index, draft) = self.browsing.take()?;
-        let Some(prompt) = self.prompts.get(index + 1) else { return Some(draft) };
-        self.browsing = Some((index + 1, draft));
-        Some(prompt.clone())
+    /// The user's own draft, while an earlier prompt has its place.
+    pub fn set_aside(&self) -> Option<&Draft> {
+        self.left.get(&0)
     }
 
-    /// Ends browsing, and returns the draft that it had set aside.
+    /// Stops stepping, and returns the draft that was set aside.
     pub fn leave(&mut self) -> Option<Draft> {
-        self.browsing.take().map(|(_, draft)| draft).filter(|draft| !draft.is_blank())
+        self.steps = 0;
+        std::mem::take(&mut self.left).remove(&0)
     }
 }
 

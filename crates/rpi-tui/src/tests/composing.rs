@@ -162,6 +162,15 @@ fn history_and_the_draft_outlive_the_process_and_hold_no_key() {
 }
 
 #[test]
+fn stepping_through_history_loses_neither_the_draft_nor_an_edit() {
+    let mut rig = Rig::new(60, 12);
+    rig.press("a enter b enter x up ! up down");
+    assert_eq!(rig.draft(), "b!");
+    rig.press("enter");
+    assert_eq!((rig.sent().pop(), rig.draft()), (Some(prompt("b!", Delivery::Steer)), "x".into()));
+}
+
+#[test]
 fn keys_can_be_rebound_and_hints_follow() {
     let mut state = state();
     let bindings =

@@ -159,6 +159,14 @@ fn thinking_is_set_apart_and_can_be_hidden() {
 }
 
 #[test]
+fn a_long_note_keeps_its_first_line_and_its_end() {
+    let mut rig = Rig::new(40, 16);
+    rig.message(Message::Custom(CustomMessage::note("job", "Job ended:\n1\n2\n3\n4\n5\n6", true)));
+    rig.message(Message::Custom(CustomMessage::note("job", "for the model alone", false)));
+    rig.sees("◆ Job ended:\n  … 2 more lines (ctrl+o)\n  3\n  4\n  5\n  6\n\n› Ask");
+}
+
+#[test]
 fn only_an_unfocused_terminal_is_notified() {
     let mut rig = Rig::new(40, 10);
     rig.app.effects.clear();

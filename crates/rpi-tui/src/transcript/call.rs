@@ -225,6 +225,7 @@ impl Call {
         let succeeded = !output.is_error && matches!(self.progress, Progress::Done(..));
         match (self.kind(), &details.diff, output.details["todos"].as_array()) {
             (Kind::Read | Kind::Search, ..) if succeeded && look.is_folded() => Vec::new(),
+            (kind, ..) if kind != Kind::Command && details.interrupted && look.is_folded() => Vec::new(),
             (_, Some(diff), _) => diff::lines(diff, path, look.limit(DIFF_LINES), look),
             (Kind::Change, ..) if succeeded => {
                 diff::new_file(self.argument("content").unwrap_or_default(), path, look.limit(NEW_FILE_LINES), look)

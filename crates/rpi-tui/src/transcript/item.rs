@@ -4,7 +4,7 @@ use rpi_protocol::{ChangeKind, Checkpoint, FileChange, FileDiff};
 
 use super::{Call, Look, diff};
 use crate::markdown;
-use crate::text::{Line, Style, paragraphs, units};
+use crate::text::{Line, Style, output, paragraphs, units};
 use crate::theme::Token;
 
 #[derive(Clone)]
@@ -38,7 +38,7 @@ pub enum Tone {
 }
 
 const PROMPT_ROWS: usize = 16;
-const NOTE_ROWS: usize = 6;
+const NOTE_LINES: usize = 6;
 const CHANGED_FILES: usize = 10;
 
 impl Item {
@@ -47,7 +47,7 @@ impl Item {
         match self {
             Self::Prompt { typed, expanded } => {
                 let marker = Line::of("› ", Token::Accent.bold());
-                let mut rows = head(&marker, typed, Token::UserMessageText, PROMPT_ROWS, look);
+                let mut rows = prompt(&marker, typed, look);
                 if let Some(sent) = expanded.as_ref().filter(|_| !look.is_folded()) {
                     rows.extend(paragraphs(&marker.blank(), &format!("\nSent as:\n{sent}"), Token::Muted, width));
                 }
@@ -65,9 +65,7 @@ impl Item {
                     None => [title.hang(&marker, width), vec![Line::default()], markdown::render(text, width)].concat(),
                 }
             }
-            Self::Note(text) => {
-                head(&Line::of("◆ ", Token::CustomMessageLabel), text, Token::CustomMessageText, NOTE_ROWS, look)
-            }
+            Self::Note(text) => note(text, look),
             Self::Changes(checkpoint) => changes(checkpoint, look),
             Self::Diff(file) => {
                 let mut rows = change(&file.change, Style::BOLD).wrap(width);
@@ -92,12 +90,14 @@ impl Item {
     }
 }
 
-/// The first `rows` rows of `text`, and a count of the lines that are not shown whole.
-fn head(marker: &Line, text: &str, color: Token, rows: usize, look: &Look) -> Vec<Line> {
-    let (mut shown, mut lines, limit) = (Vec::new(), text.lines(), look.limit(rows));
+/// The start of a prompt, and a count of the lines that are not shown whole.
+fn prompt(marker: &Line, text: &str, look: &Look) -> Vec<Line> {
+    let (mut shown, mut lines, limit) = (Vec::new(), text.lines(), look.limit(PROMPT_ROWS));
     let indent = marker.blank();
     while let Some(line) = lines.next() {
-        shown.extend(Line::of(line, color).hang(if shown.is_empty() { marker } else { &indent }, look.width));
+        shown.extend(
+            Line::of(line, Token::UserMessageText).hang(if shown.is_empty() { marker } else { &indent }, look.width),
+        );
         if shown.len() > limit {
             shown.truncate(limit);
             shown.extend(look.hidden(lines.count() + 1, "more").map(|row| indent.then(&row)));
@@ -105,6 +105,17 @@ fn head(marker: &Line, text: &str, color: Token, rows: usize, look: &Look) -> Ve
         }
     }
     shown
+}
+
+/// A long note keeps its first line, which says what it is about, and its last ones, such as the end of a log.
+fn note(text: &str, look: &Look) -> Vec<Line> {
+    let mut lines: Vec<_> = text.lines().map(|line| Line::of(output::settle(line), Token::CustomMessageText)).collect();
+    if lines.len() > look.limit(NOTE_LINES) {
+        let hidden = 1..lines.len() + 2 - NOTE_LINES;
+        lines.splice(hidden.clone(), look.hidden(hidden.len(), "more"));
+    }
+    let rows = lines.iter().flat_map(|line| line.wrap(look.width.saturating_sub(2))).collect();
+    Line::indent(rows, &Line::of("◆ ", Token::CustomMessageLabel), &Line::margin())
 }
 
 pub fn thought_width(width: usize) -> usize {
