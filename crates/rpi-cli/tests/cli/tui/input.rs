@@ -68,11 +68,12 @@ fn resizing_down_to_one_cell_is_survived() {
     let mut terminal = open(&scratch, &["go"]);
     finish(&mut terminal, "An answer.");
     terminal.send("one two three four five six");
+    terminal.wait_for("five six");
     terminal.resize(20, 30);
     terminal.wait_for("› one two three\n  four five six");
     assert_eq!(["An answer.", "one two"].map(|text| terminal.text().matches(text).count()), [1, 1]);
     terminal.resize(1, 1);
-    terminal.wait_for("…");
+    terminal.wait_until("the editor in one cell", |terminal| terminal.screen().contents() == "…");
     terminal.resize(100, 30);
     terminal.wait_for("› one two three four five six");
 }
