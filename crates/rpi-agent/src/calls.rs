@@ -33,9 +33,12 @@ pub(crate) async fn run_calls(
     cancel: &CancellationToken,
 ) -> Result<Results, Error> {
     let planned: Vec<_> = answer.tool_calls().map(|call| (call, plan(conversation.tools(), call))).collect();
-    let harmless = |(_, plan): &(_, Plan)| plan.as_ref().map_or(true, |tool| tool.read_only());
+    // A read after a call that may change files must see the change, so the two kinds never share a group.
+    let kind = |(_, plan): &(_, Plan)| {
+        plan.as_ref().map_or(Some(true), |tool| tool.runs_alongside().then(|| tool.read_only()))
+    };
     let mut results = Results::default();
-    for group in planned.chunk_by(|one, next| harmless(one) && harmless(next)) {
+    for group in planned.chunk_by(|one, next| kind(one).is_some() && kind(one) == kind(next)) {
         run_together(conversation, group, cancel, &mut results).await?;
     }
     Ok(results)

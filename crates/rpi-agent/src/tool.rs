@@ -11,9 +11,14 @@ use tokio_util::sync::CancellationToken;
 pub trait Tool: Send + Sync {
     fn spec(&self) -> &ToolSpec;
 
-    /// Read-only calls of one reply run together. Any other waits for those before it and holds back those after it.
+    /// Whether it changes nothing, and so needs no checkpoint.
     fn read_only(&self) -> bool {
         false
+    }
+
+    /// Such calls of one reply run together. Any other waits for those before it and holds back those after it.
+    fn runs_alongside(&self) -> bool {
+        self.read_only()
     }
 
     /// Runs one call, on the session's own task: work that may block for long belongs on another thread.

@@ -58,6 +58,13 @@ impl HttpProvider {
     }
 }
 
+/// A clone shares the connection, and has a conversation of its own.
+impl Clone for HttpProvider {
+    fn clone(&self) -> Self {
+        Self { endpoint: self.endpoint.clone(), encoder: Encoder::default() }
+    }
+}
+
 impl Provider for HttpProvider {
     fn model(&self) -> &Model {
         &self.endpoint.model

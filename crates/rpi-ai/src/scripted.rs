@@ -1,6 +1,7 @@
 //! A provider that follows a script, for testing agents offline.
 
 use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures_util::future::BoxFuture;
 use rpi_protocol::Block;
@@ -8,14 +9,15 @@ use serde_json::Value;
 
 use crate::{AnswerStream, Draft, Fault, Model, Provider, ProviderError, Request};
 
-/// Gives its replies in order, one to each request, and fails once they run out.
+/// Gives its replies in order, one to each request, and fails once they run out. Clones share the script.
 ///
 /// ```
 /// let provider = rpi_ai::ScriptedProvider::new().call("add", serde_json::json!({ "a": 1, "b": 2 })).say("It is 3.");
 /// ```
+#[derive(Clone)]
 pub struct ScriptedProvider {
     model: Model,
-    replies: VecDeque<Reply>,
+    replies: Arc<Mutex<VecDeque<Reply>>>,
 }
 
 enum Reply {
@@ -28,7 +30,7 @@ impl ScriptedProvider {
     pub fn new() -> Self {
         let name = || "scripted".to_owned();
         let model = Model { provider: name(), id: name(), name: name(), images: true, ..Model::default() };
-        Self { model, replies: VecDeque::new() }
+        Self { model, replies: Arc::default() }
     }
 
     /// Adds a reply of text.
@@ -38,7 +40,7 @@ impl ScriptedProvider {
 
     /// Adds a reply that calls a tool.
     pub fn call(self, tool: impl Into<String>, arguments: Value) -> Self {
-        let id = format!("call_{}", self.replies.len());
+        let id = format!("call_{}", self.replies().len());
         self.then(Reply::Call { id, name: tool.into(), arguments })
     }
 
@@ -47,8 +49,12 @@ impl ScriptedProvider {
         self.then(Reply::Fail(error))
     }
 
-    fn then(mut self, reply: Reply) -> Self {
-        self.replies.push_back(reply);
+    fn replies(&self) -> MutexGuard<'_, VecDeque<Reply>> {
+        self.replies.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn then(self, reply: Reply) -> Self {
+        self.replies().push_back(reply);
         self
     }
 }
@@ -66,7 +72,7 @@ impl Provider for ScriptedProvider {
 
     fn stream(&mut self, _: &Request<'_>) -> Box<dyn AnswerStream> {
         let ran_out = || Reply::Fail(ProviderError::new(Fault::Permanent, "the script has no more replies"));
-        Box::new(self.replies.pop_front().unwrap_or_else(ran_out))
+        Box::new(self.replies().pop_front().unwrap_or_else(ran_out))
     }
 }
 

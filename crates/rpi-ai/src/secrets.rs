@@ -18,6 +18,11 @@ const SHORTEST_KEY: usize = 16;
 pub struct Secrets(Arc<RwLock<Vec<Finder<'static>>>>);
 
 impl Secrets {
+    /// Whether a header or variable of this name is likely to hold a credential.
+    pub fn is_secret_name(name: &str) -> bool {
+        ["key", "auth", "token", "secret", "password"].iter().any(|word| name.to_lowercase().contains(word))
+    }
+
     pub fn add(&self, key: &str) {
         let mut keys = self.0.write().unwrap_or_else(PoisonError::into_inner);
         if key.len() >= SHORTEST_KEY && !keys.iter().any(|known| known.needle() == key.as_bytes()) {

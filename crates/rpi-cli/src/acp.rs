@@ -11,6 +11,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use rpi_extensions::mcp::ServerConfig;
 use rpi_harness::SessionHandle;
 use rpi_protocol::{Command, Error, ErrorCode};
 use rpi_tools::FileAccess;
@@ -65,6 +66,35 @@ struct FileCapabilities {
 struct Open {
     cwd: PathBuf,
     session_id: Option<String>,
+    #[serde(default)]
+    mcp_servers: Vec<McpServer>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct McpServer {
+    name: String,
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    command: Option<String>,
+    args: Vec<String>,
+    env: Vec<Pair>,
+    url: Option<String>,
+    headers: Vec<Pair>,
+}
+
+#[derive(Deserialize)]
+struct Pair {
+    name: String,
+    value: String,
+}
+
+impl From<McpServer> for (String, ServerConfig) {
+    fn from(McpServer { name, kind, command, args, env, url, headers }: McpServer) -> Self {
+        let [env, headers] =
+            [env, headers].map(|pairs| pairs.into_iter().map(|pair| (pair.name, pair.value)).collect());
+        (name, ServerConfig { kind, command, args, env, url, headers, ..ServerConfig::default() })
+    }
 }
 
 impl Agent {
@@ -136,6 +166,7 @@ impl Agent {
         }
         let mut args = self.args.clone();
         args.session.select(open.session_id);
+        args.mcp_servers = open.mcp_servers.into_iter().map(Into::into).collect();
         let session = launch(self.env.in_folder(&open.cwd)?, &args, Audience::Program).await?;
         let mut client = session.attach();
         client.call(Command::CheckModel).await?;
@@ -173,6 +204,7 @@ fn capabilities(params: &Value) -> Value {
         "authMethods": [login],
         "agentCapabilities": {
             "loadSession": true,
+            "mcpCapabilities": { "http": true },
             "promptCapabilities": { "image": true, "embeddedContext": true },
             "sessionCapabilities": { "list": {}, "resume": {}, "close": {} },
         },

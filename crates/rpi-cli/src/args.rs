@@ -1,10 +1,12 @@
 //! The command line. These declarations are also its help.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum, value_parser};
+use rpi_extensions::mcp::ServerConfig;
 use rpi_protocol::{SandboxMode, ThinkingLevel};
 
 use crate::config::Environment;
@@ -42,6 +44,12 @@ pub(crate) struct Args {
     /// Whether each delta event repeats the whole message
     #[arg(long, value_enum, default_value_t, value_name = "SHAPE")]
     pub rpc_message_updates: Updates,
+    /// Make the final answer JSON that is valid against the schema in this file
+    #[arg(long, value_name = "FILE")]
+    pub output_schema: Option<PathBuf>,
+    /// The MCP servers that an editor passes
+    #[arg(skip)]
+    pub mcp_servers: BTreeMap<String, ServerConfig>,
     /// Show tool activity on stderr even when that is not a terminal
     #[arg(long)]
     pub verbose: bool,
@@ -139,7 +147,7 @@ pub(crate) struct SessionArgs {
 
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct ToolArgs {
-    /// Offer only these tools, of read, write, edit, bash, grep, find, ls, docs, powershell and any added ones
+    /// Offer only these tools, of read, write, edit, bash, grep, find, ls, docs, task, powershell and any added ones
     #[arg(short, long, value_delimiter = ',', value_name = "A,B")]
     pub tools: Option<Vec<String>>,
     /// Never offer these tools (-xt)
@@ -197,7 +205,7 @@ pub(crate) struct ResourceArgs {
     /// Find no theme files
     #[arg(long)]
     pub no_themes: bool,
-    /// Load no plugins (-ne)
+    /// Load no plugins or MCP servers (-ne)
     #[arg(long)]
     pub no_extensions: bool,
     /// Load no global skills, templates or plugins
@@ -259,6 +267,11 @@ pub(crate) enum Subcommand {
         #[arg(long, value_name = "DIR")]
         session_dir: Option<PathBuf>,
     },
+    /// Add, list or remove MCP servers
+    Mcp {
+        #[command(subcommand)]
+        action: McpAction,
+    },
     /// Say whether this folder's .rpi resources may load
     Trust {
         #[arg(value_enum, default_value_t)]
@@ -283,6 +296,30 @@ pub(crate) enum AuthAction {
     },
     /// Remove the saved key
     Logout(ProviderArg),
+}
+
+#[derive(Clone, Debug, clap::Subcommand)]
+pub(crate) enum McpAction {
+    /// Add a server, as in: rpi mcp add files -- npx -y @modelcontextprotocol/server-filesystem .
+    Add {
+        name: String,
+        /// Add it to this project, not to the global file
+        #[arg(long)]
+        project: bool,
+        /// A variable for its process
+        #[arg(short, long, value_name = "NAME=VALUE")]
+        env: Vec<String>,
+        /// A header for its requests
+        #[arg(short = 'H', long, value_name = "NAME:VALUE")]
+        header: Vec<String>,
+        /// Its address, or its command and arguments
+        #[arg(required = true)]
+        target: Vec<String>,
+    },
+    /// List the configured servers
+    List,
+    /// Remove a server
+    Remove { name: String },
 }
 
 #[derive(Clone, Debug, clap::Args)]

@@ -1,7 +1,9 @@
 //! Gives a session its settings, resources and models, from the flags and the user's files.
 
 mod commands;
+mod extensions;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -9,8 +11,9 @@ use std::time::Duration;
 
 use rpi_agent::{BoxFuture, Rules};
 use rpi_ai::{HttpProvider, Model, Network, NetworkConfig};
+use rpi_extensions::mcp::Mcp;
 use rpi_harness::resources::Resources;
-use rpi_harness::{Connection, Host, HostReply, Settings, Store};
+use rpi_harness::{Connection, Extension, Host, HostReply, Settings, Store, WeakSessionHandle};
 use rpi_protocol::{Error, ErrorCode, HostCommand, ModelInfo, Preferences, ThinkingLevel};
 use rpi_tools::SandboxConfig;
 use serde_json::json;
@@ -35,6 +38,8 @@ pub(crate) struct CliHost {
     layers: Layers,
     preferences: Preferences,
     theme_watch: Option<ThemeWatch>,
+    /// The MCP servers, and the folder that they were started in.
+    mcp: Option<(PathBuf, Arc<Mcp>)>,
     /// Settings that were read in order to find the session, kept so that starting it need not read them again.
     read_ahead: Option<Settings>,
 }
@@ -49,6 +54,7 @@ impl CliHost {
             layers: Layers::default(),
             preferences: Preferences::default(),
             theme_watch: None,
+            mcp: None,
             read_ahead: None,
         }
     }
@@ -123,10 +129,15 @@ impl CliHost {
         }
     }
 
+    /// The environment of whatever a session starts: ours, without the variables that hold keys.
+    fn command_variables(&self) -> Vec<(OsString, OsString)> {
+        let mut hidden = self.models.survey_keys();
+        hidden.retain(|name| !self.layers.settings.pass_env.as_ref().is_some_and(|passed| passed.contains(name)));
+        self.env.variables.iter().filter(|(name, _)| !hidden.iter().any(|it| **it == *name)).cloned().collect()
+    }
+
     fn workspace(&self) -> Result<rpi_tools::Config, Error> {
         let (env, settings, flags) = (&self.env, &self.layers.settings, &self.args.tools);
-        let mut hidden = self.models.survey_keys();
-        hidden.retain(|name| !settings.pass_env.as_ref().is_some_and(|passed| passed.contains(name)));
         let timeout = env.number("RPI_BASH_TIMEOUT")?.unwrap_or(BASH_TIMEOUT_SECONDS);
         let allowed = settings.allow_write.iter().flatten().chain(&flags.allow_write);
         let for_saving = env.clone();
@@ -145,7 +156,7 @@ impl CliHost {
             cwd: self.layers.cwd.clone(),
             home: env.home.clone(),
             temp_dir: std::env::temp_dir(),
-            env: env.variables.iter().filter(|(name, _)| !hidden.iter().any(|it| **it == *name)).cloned().collect(),
+            env: self.command_variables(),
             shell_prefix: settings.shell_command_prefix.clone(),
             bash_timeout: (timeout > 0).then(|| Duration::from_secs(timeout.into())),
             secrets: self.env.secrets.clone(),
@@ -218,6 +229,10 @@ impl Host for CliHost {
 
     fn resources(&mut self, _: &Path) -> Resources {
         resources::load(&self.env, &self.layers, &self.args.resources)
+    }
+
+    fn extensions(&mut self, session: &WeakSessionHandle) -> Vec<Arc<dyn Extension>> {
+        self.load_extensions(session)
     }
 
     fn connect(&mut self, pattern: Option<&str>) -> Result<Connection, Error> {

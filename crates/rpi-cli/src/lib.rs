@@ -18,6 +18,8 @@ mod input;
 mod interactive;
 mod launch;
 mod listings;
+mod mcp;
+mod output_schema;
 mod print;
 mod remote;
 mod rpc;
@@ -59,6 +61,7 @@ fn dispatch(mut args: Args) -> Result<(), Failure> {
             args.session.session_dir = session_dir;
             listings::sessions(env, args, all, json)
         }
+        Some(Subcommand::Mcp { action }) => mcp::run(&env, action),
         Some(Subcommand::Trust { decision }) => listings::trust(&env, decision),
         Some(Subcommand::Files(action)) => on_runtime(undo::run(env, args, action)),
         None if args.model.list_models.is_some() => listings::models(env, args),
@@ -70,7 +73,7 @@ fn dispatch(mut args: Args) -> Result<(), Failure> {
 
 async fn converse(env: Arc<Environment>, args: Args) -> Result<(), Failure> {
     let on_terminal = stdin().is_terminal() && stdout().is_terminal() || env.is_on("RPI_FORCE_TUI");
-    if on_terminal && !args.print && args.mode == args::Mode::Text {
+    if on_terminal && !args.print && args.output_schema.is_none() && args.mode == args::Mode::Text {
         return interactive::run(env, args).await;
     }
     if args.session.resume {

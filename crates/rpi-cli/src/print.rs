@@ -13,10 +13,12 @@ use crate::events::{AgentEvents, JsonModeLine, LANE};
 use crate::failure::Failure;
 use crate::input::Input;
 use crate::launch::{Audience, Place};
+use crate::output_schema::{self, OutputSchema};
 use crate::stdio::Output;
 use crate::{console, signals, undo};
 
 pub(crate) async fn run(env: Arc<Environment>, args: Args) -> Result<(), Failure> {
+    let schema = args.output_schema.as_deref().map(OutputSchema::read).transpose()?;
     let input = Input::gather(&env, &args.messages, true)?;
     let (client, place) = Place::enter(env, &args, Audience::Nobody).await?;
     let mut printer = Printer {
@@ -27,7 +29,7 @@ pub(crate) async fn run(env: Arc<Environment>, args: Args) -> Result<(), Failure
         last_answer: None,
         running: false,
     };
-    let result = signals::unless_terminated(printer.converse(input, &args)).await;
+    let result = signals::unless_terminated(printer.converse(input, schema, &args)).await;
     printer.wind_up().await;
     result.and(place.leave().await.map_err(Failure::from))
 }
@@ -38,12 +40,12 @@ struct Printer {
     json: Option<AgentEvents>,
     out: Output,
     shows_activity: bool,
-    last_answer: Option<Arc<Message>>,
+    last_answer: Option<String>,
     running: bool,
 }
 
 impl Printer {
-    async fn converse(&mut self, mut input: Input, args: &Args) -> Result<(), Failure> {
+    async fn converse(&mut self, mut input: Input, schema: Option<OutputSchema>, args: &Args) -> Result<(), Failure> {
         if args.resources.debug_system_prompt
             && let Reply::Text(prompt) = self.client.call(Command::GetSystemPrompt).await?
         {
@@ -56,7 +58,8 @@ impl Printer {
                 Err(error) => return self.refuse(error).await,
             }
         }
-        let prompts = input.into_prompts();
+        let mut prompts = input.into_prompts();
+        schema.iter().zip(prompts.last_mut()).for_each(|(schema, last)| schema.demand(last));
         // With nothing to ask, a newcomer should still hear that no model is set up.
         if prompts.is_empty()
             && let Err(error) = self.client.call(Command::CheckModel).await
@@ -69,7 +72,37 @@ impl Printer {
                 outcome = Some(self.ask(prompt).await?);
             }
         }
+        if let (Some(schema), Some(Outcome::Completed)) = (&schema, &outcome) {
+            outcome = Some(self.insist_on(schema).await?);
+        }
         self.conclude(outcome).await
+    }
+
+    /// Has the model mend its last answer until it fits `schema`, and leaves just the JSON of it.
+    async fn insist_on(&mut self, schema: &OutputSchema) -> Result<Outcome, Failure> {
+        let mut retries = 0..output_schema::RETRIES;
+        loop {
+            let problem = match schema.extract(&self.last_answer.take().unwrap_or_default()) {
+                Ok(json) => {
+                    self.last_answer = Some(json);
+                    return Ok(Outcome::Completed);
+                }
+                Err(problem) => problem,
+            };
+            if retries.next().is_none() {
+                return Ok(Outcome::Failed(Error::new(
+                    ErrorCode::Provider,
+                    format!("no answer fit the schema: {problem}"),
+                )));
+            }
+            match self
+                .ask(format!("That does not fit the schema:\n{problem}\nReply with only the mended JSON.").into())
+                .await?
+            {
+                Outcome::Completed => {}
+                other => return Ok(other),
+            }
+        }
     }
 
     async fn ask(&mut self, prompt: Content) -> Result<Outcome, Failure> {
@@ -135,7 +168,7 @@ impl Printer {
             Event::Entry(entry) => {
                 entry.custom(Checkpoint::CUSTOM_TYPE).inspect(|changes| undo::report(changes, self.shows_activity));
                 let answer = entry.message().filter(|message| matches!(***message, Message::Assistant(_)));
-                return self.last_answer = answer.cloned().or(self.last_answer.take());
+                return self.last_answer = answer.map(|answer| answer.text()).or(self.last_answer.take());
             }
             Event::ToolStart(call) => format!("· {} {}", call.name, first_line(call.target().unwrap_or_default())),
             Event::ToolEnd { output, .. } if output.is_error => {
@@ -151,7 +184,7 @@ impl Printer {
     }
 
     async fn conclude(&mut self, outcome: Option<Outcome>) -> Result<(), Failure> {
-        let text = self.last_answer.as_ref().map(|answer| answer.text());
+        let text = self.last_answer.take();
         match (&self.json, text) {
             (Some(_), text) => {
                 let outcome = outcome.as_ref().map_or("idle", Outcome::name);

@@ -44,6 +44,7 @@ pub(crate) async fn run(env: Arc<Environment>, args: Args) -> Result<(), Failure
         run: None,
         queued: Vec::new(),
         questions: HashMap::new(),
+        executing: HashMap::new(),
         resumes: 0,
         retrying: false,
         stopping: false,
@@ -67,6 +68,8 @@ struct Rpc {
     /// The ids of the messages that are queued.
     queued: Vec<String>,
     questions: HashMap<String, Question>,
+    /// The `execute_command` requests that are under way, by the ids of their commands.
+    executing: HashMap<u64, Caller>,
     resumes: u64,
     /// The run is waiting to try again.
     retrying: bool,
@@ -83,7 +86,7 @@ enum Accepted {
     Shell(Caller, Option<rpi_protocol::ShellRun>),
 }
 
-/// A command's data, or `None` if its reply comes at the end of the run that it started.
+/// A command's data, or `None` if its reply comes later.
 type Handled = Result<Option<Box<RawValue>>, Error>;
 
 fn data(value: impl Serialize) -> Handled {
@@ -97,7 +100,7 @@ fn invalid(message: impl Into<String>) -> Error {
 impl Rpc {
     async fn serve(&mut self) -> Result<(), Failure> {
         let (mut input, mut open) = (stdio::input(), true);
-        while !self.stopping && (open || self.run.is_some()) {
+        while !self.stopping && (open || self.run.is_some() || !self.executing.is_empty()) {
             // Commands that came together are answered together.
             if input.is_empty() || self.out.is_large() {
                 self.out.flush().await?;
@@ -185,6 +188,15 @@ impl Rpc {
             Event::Queue(queue) => self.queued = queue.into_iter().map(|item| item.id).collect(),
             // A run that a queued prompt has started by itself.
             Event::RunStart(_) => _ = self.run.get_or_insert(Accepted::Prompt),
+            Event::Reply { id, result } => {
+                if let Some(caller) = self.executing.remove(&id) {
+                    self.reply_late(
+                        &caller,
+                        result
+                            .and_then(|reply| data(if let Reply::Json(output) = reply { output } else { Value::Null })),
+                    );
+                }
+            }
             Event::RunEnd(end) => self.settle(&end),
             Event::Question(question) => self.open_dialog(question),
             Event::QuestionClosed { id } => {

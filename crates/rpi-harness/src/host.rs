@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use rpi_agent::{BoxFuture, Rules};
@@ -9,7 +10,7 @@ use rpi_ai::Provider;
 use rpi_protocol::{Error, ErrorCode, HostCommand, ModelInfo, Preferences, Reply, ThinkingLevel, Trust};
 
 use crate::resources::Resources;
-use crate::{CompactionSettings, Store};
+use crate::{CompactionSettings, Extension, Store, WeakSessionHandle};
 
 /// Owns configuration and credentials, which a session never reads for itself.
 pub trait Host: Send + 'static {
@@ -19,6 +20,11 @@ pub trait Host: Send + 'static {
     /// Asked after `settings`, when a session is attached or reloaded.
     fn resources(&mut self, _cwd: &Path) -> Resources {
         Resources::default()
+    }
+
+    /// Asked after `resources`. One that was given before and is given again goes on running; any other is closed.
+    fn extensions(&mut self, _session: &WeakSessionHandle) -> Vec<Arc<dyn Extension>> {
+        Vec::new()
     }
 
     /// Connects to the model that `pattern` names, or to the default one.

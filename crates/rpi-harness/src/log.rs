@@ -6,6 +6,8 @@ mod jsonl;
 mod line;
 mod recovery;
 mod replay;
+#[cfg(feature = "sqlite")]
+mod sqlite;
 mod storage;
 mod tree;
 
@@ -21,6 +23,8 @@ pub use self::line::Header;
 pub(crate) use self::line::{Carried, Line, NAME_MARK, NAME_REACH};
 pub(crate) use self::recovery::Record;
 use self::replay::Replay;
+#[cfg(feature = "sqlite")]
+pub use self::sqlite::SqliteStorage;
 pub use self::storage::{MemoryStorage, Storage, SyncJob};
 pub use self::tree::{Choices, Tree};
 

@@ -4,9 +4,11 @@
 //! without locks.
 
 mod attach;
+mod child;
 mod clients;
 mod commands;
 mod compact;
+mod extensions;
 mod handle;
 mod jobs;
 mod model;
@@ -28,10 +30,11 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use rpi_agent::BoxFuture;
 use rpi_ai::Preamble;
-use rpi_protocol::{Entry, EntryBody, Error, Event, Message, Notice, Request, ThinkingLevel};
+use rpi_protocol::{Entry, EntryBody, Error, Event, Message, Notice, Request, ThinkingLevel, ToolCall};
 use rpi_tools::{JobChange, Workspace};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
+pub use self::child::{ChildJob, ChildReport};
 use self::clients::{Clients, ReplyTo};
 pub use self::handle::{SessionHandle, WeakSessionHandle};
 use self::model::ActiveModel;
@@ -42,7 +45,7 @@ use self::toolset::Toolset;
 use crate::context::Context;
 use crate::log::{Log, Opened};
 use crate::resources::Resources;
-use crate::{Host, Settings};
+use crate::{Extension, Host, Settings};
 
 /// How a session starts. A choice that is left out is restored from the log, or else is the host's default.
 #[derive(Clone, Debug, Default)]
@@ -57,6 +60,10 @@ pub struct Options {
 
 pub struct Session {
     host: Box<dyn Host>,
+    handle: WeakSessionHandle,
+    /// Set in a child agent.
+    parent: Option<WeakSessionHandle>,
+    extensions: Vec<Arc<dyn Extension>>,
     settings: Settings,
     resources: Resources,
     cwd: PathBuf,
@@ -90,6 +97,8 @@ type Action = Box<dyn FnOnce(&mut Session) + Send>;
 enum Input {
     Request(u64, Request),
     Action(Action),
+    /// A child waits to run a call that may change files.
+    ChildChange(Box<ToolCall>, oneshot::Sender<Result<(), String>>),
 }
 
 impl Session {
@@ -102,9 +111,9 @@ impl Session {
         options: Options,
     ) -> Result<SessionHandle, Error> {
         let (sender, inbox) = mpsc::unbounded_channel();
-        let session = Self::new(Box::new(host), opened.into(), cwd, options, inbox)?;
-        tokio::spawn(session.live());
-        Ok(SessionHandle::new(sender))
+        let handle = SessionHandle::new(sender);
+        tokio::spawn(Self::new(Box::new(host), opened.into(), cwd, options, inbox, handle.downgrade())?.live());
+        Ok(handle)
     }
 
     async fn live(mut self) {
@@ -115,6 +124,7 @@ impl Session {
             }
         }
         self.workspace.shutdown().await;
+        self.close_extensions().await;
         let saved = self.save_now().await;
         let waiting = self.closing.take().unwrap_or_default();
         // The log's lock is let go before anyone hears that the session has ended.
@@ -172,6 +182,9 @@ impl Session {
     async fn take(&mut self, input: Input) -> Option<(ReplyTo, commands::Idle)> {
         match input {
             Input::Action(action) => action(self),
+            // Once the run is over, so is its checkpoint, and the child is about to be stopped.
+            Input::ChildChange(call, reply) if self.run.is_some() => _ = reply.send(self.before_change(&call).await),
+            Input::ChildChange(..) => {}
             Input::Request(client, Request { id, command }) => {
                 let reply_to = ReplyTo { client, id };
                 return self.serve(reply_to, command).await.map(|idle| (reply_to, idle));
@@ -220,9 +233,14 @@ impl Session {
         Arc::new(message)
     }
 
-    fn warn(&mut self, mut text: String) {
-        self.settings.rules.secrets.mask(&mut text);
-        self.clients.notify(Notice::Warning(text));
+    fn warn(&mut self, text: String) {
+        self.notify(Notice::Warning(text));
+    }
+
+    fn notify(&mut self, mut notice: Notice) {
+        let (Notice::Info(text) | Notice::Warning(text)) = &mut notice;
+        self.settings.rules.secrets.mask(text);
+        self.clients.notify(notice);
     }
 
     fn announce_state(&mut self) {

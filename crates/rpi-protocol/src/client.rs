@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker};
 
-use crate::{Command, Error, ErrorCode, Event, Reply, Request, Snapshot};
+use crate::{Command, Content, Error, ErrorCode, Event, Message, Outcome, Prompt, Reply, Request, RunEnd, Snapshot};
 
 pub struct Client {
     pub commands: Commands,
@@ -49,6 +49,27 @@ impl Client {
             Some(Event::Reply { result, .. }) => result,
             _ => Err(Error::new(ErrorCode::Closed, "the session has ended")),
         }
+    }
+
+    /// Runs a prompt to its end, and returns the text of the last answer. The run's events are consumed.
+    pub async fn prompt(&mut self, content: impl Into<Content>) -> Result<String, Error> {
+        let run_id = ask!(self, Command::Prompt(Prompt::new(content)), Reply::Started { run_id } => run_id);
+        let mut text = String::new();
+        while let Some(event) = self.events.next().await {
+            match event {
+                Event::Entry(entry) => {
+                    let answer = entry.message().filter(|message| matches!(***message, Message::Assistant(_)));
+                    text = answer.map_or(text, |answer| answer.text());
+                }
+                Event::RunEnd(RunEnd { id, outcome, .. }) if id == run_id => match outcome {
+                    Outcome::Completed | Outcome::Declined(_) => return Ok(text),
+                    Outcome::Failed(error) => return Err(error),
+                    Outcome::Aborted => break,
+                },
+                _ => {}
+            }
+        }
+        Err(Error::new(ErrorCode::Closed, "the run was interrupted"))
     }
 
     /// The session as it is now.

@@ -19,8 +19,14 @@ pub struct Request {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Command {
-    /// Starts a run, or joins the queue of the one under way: `Started` or `Queued`.
+    /// Starts a run, or joins the queue of the one under way: `Started` or `Queued`. One that is to be expanded and
+    /// names an extension's command runs that instead: `Json`.
     Prompt(Prompt),
+    /// Runs an extension's command: `Json`.
+    RunCommand {
+        name: String,
+        arguments: String,
+    },
     /// Queues a message, and never starts a run: `Queued`.
     Queue {
         message: Box<Message>,

@@ -313,7 +313,7 @@ pub struct ToolCall {
 impl ToolCall {
     /// What the call acts on, if one of the usual arguments says so.
     pub fn target(&self) -> Option<&str> {
-        ["command", "pattern", "query", "path"].into_iter().find_map(|key| self.arguments[key].as_str())
+        ["command", "pattern", "query", "path", "task"].into_iter().find_map(|key| self.arguments[key].as_str())
     }
 }
 

@@ -21,6 +21,7 @@ pub enum Reply {
         id: String,
     },
     Text(String),
+    Json(Value),
     Path(String),
     Paths(Vec<String>),
     Snapshot(Box<Snapshot>),

@@ -60,7 +60,7 @@ pub struct State {
     pub model: Option<ModelInfo>,
     pub thinking: ThinkingLevel,
     pub tools: Vec<ToolInfo>,
-    /// Templates and skills. They are sent as prompts that start with `/name`.
+    /// Templates, skills and the commands of extensions. They are sent as prompts that start with `/name`.
     pub commands: Vec<CommandInfo>,
     pub trust: Trust,
     pub sandbox: SandboxMode,
@@ -122,6 +122,8 @@ pub struct CommandInfo {
 pub enum CommandSource {
     Template,
     Skill,
+    /// A plugin's, or the MCP client's.
+    Extension,
 }
 
 /// Whether the project's own `.rpi` folder applies. The user is asked when there are `items` and no `decision`.

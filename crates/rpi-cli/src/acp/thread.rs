@@ -32,8 +32,8 @@ pub(super) struct Thread {
     client: Client,
     editor: Arc<Editor>,
     state: State,
-    /// The id of the prompt request that waits for its run.
-    prompt: Option<Value>,
+    /// The id of the prompt request that is open, and that of the command which it became.
+    prompt: Option<(Value, u64)>,
     /// The answer in progress, and for each of its blocks the kind of update that shows it.
     answer: (String, Vec<Option<&'static str>>),
     cut_off: bool,
@@ -69,7 +69,7 @@ impl Thread {
     async fn handle(&mut self, Request { id, method, params }: &Request) -> Result<Option<Value>, Error> {
         let value = || parse::<String>(&params["value"]);
         let command = match (method.as_str(), params["configId"].as_str()) {
-            ("session/prompt", _) => return self.prompt(id.clone(), parse(&params["prompt"])?).await,
+            ("session/prompt", _) => return self.prompt(id.clone(), parse(&params["prompt"])?).map(|()| None),
             ("session/new" | "session/resume", _) => None,
             ("session/load", _) => {
                 let everything = Command::GetEntries { before: None, limit: usize::MAX };
@@ -119,7 +119,7 @@ impl Thread {
         }))
     }
 
-    async fn prompt(&mut self, id: Option<Value>, blocks: Vec<PromptBlock>) -> Result<Option<Value>, Error> {
+    fn prompt(&mut self, id: Option<Value>, blocks: Vec<PromptBlock>) -> Result<(), Error> {
         if self.prompt.is_some() {
             return Err(Error::new(ErrorCode::Busy, "this session is still answering a prompt"));
         }
@@ -132,23 +132,30 @@ impl Thread {
             ("/redo", "") => restore(Restore::Redo),
             _ => Command::Prompt(Prompt { expand: typed.starts_with('/'), ..Prompt::new(blocks) }),
         };
-        let Reply::RestorePlan(plan) = self.client.call(command).await? else {
-            (self.prompt, self.cut_off) = (Some(id.unwrap_or_default()), false);
-            return Ok(None);
-        };
-        let restored = plan.files.iter().map(|file| format!("Restored {}.", file.path));
-        let left = plan.conflicts.iter().map(|path| format!("Left {path}, which you changed too."));
-        self.say(
-            &[plan.title]
-                .into_iter()
-                .chain(restored)
-                .chain(left)
-                .chain(plan.skipped)
-                .chain(plan.notes)
-                .collect::<Vec<_>>()
-                .join("\n\n"),
-        );
-        Ok(Some(json!({ "stopReason": "end_turn" })))
+        // Not awaited here, since an extension's command may ask the user something first.
+        (self.prompt, self.cut_off) = (Some((id.unwrap_or_default(), self.client.commands.send(command))), false);
+        Ok(())
+    }
+
+    /// The reply to a prompt's command. Only one that has started a run leaves the prompt open.
+    fn replied(&mut self, result: Result<Reply, Error>) {
+        match result {
+            Ok(Reply::Started { .. }) => {}
+            Ok(Reply::RestorePlan(plan)) => {
+                let restored = plan.files.iter().map(|file| format!("Restored {}.", file.path));
+                let left = plan.conflicts.iter().map(|path| format!("Left {path}, which you changed too."));
+                let lines: Vec<_> = [plan.title]
+                    .into_iter()
+                    .chain(restored)
+                    .chain(left)
+                    .chain(plan.skipped)
+                    .chain(plan.notes)
+                    .collect();
+                self.finish(Outcome::Declined(lines.join("\n\n")));
+            }
+            Ok(_) => self.finish(Outcome::Completed),
+            Err(error) => self.finish(Outcome::Failed(error)),
+        }
     }
 
     fn tell(&mut self, event: Event) {
@@ -192,6 +199,9 @@ impl Thread {
                 self.questions.insert(id, tokio::spawn(asking).abort_handle());
             }
             Event::QuestionClosed { id } => self.questions.remove(&id).iter().for_each(|asking| asking.abort()),
+            Event::Reply { id, result } if self.prompt.as_ref().is_some_and(|(_, sent)| *sent == id) => {
+                self.replied(result)
+            }
             Event::RunEnd(end) => self.finish(end.outcome),
             _ => {}
         }
@@ -208,7 +218,11 @@ impl Thread {
             Outcome::Failed(error) if error.code == ErrorCode::Limit => Ok("max_turn_requests"),
             Outcome::Failed(error) => Err(error),
         };
-        respond(&self.editor.peer, self.prompt.take().as_ref(), reason.map(|reason| json!({ "stopReason": reason })));
+        respond(
+            &self.editor.peer,
+            self.prompt.take().map(|(id, _)| id).as_ref(),
+            reason.map(|reason| json!({ "stopReason": reason })),
+        );
     }
 
     fn replay(&mut self, entry: &Entry) {

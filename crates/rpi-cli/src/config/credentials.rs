@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rpi_ai::{Catalogue, Credential, Model, ProviderSpec};
+use rpi_ai::{Catalogue, Credential, Model, ProviderSpec, Secrets};
 use rpi_protocol::{Error, ErrorCode, now};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -164,9 +164,7 @@ impl Credentials {
             .flat_map(|(id, it)| [&it.key, &it.access, &it.refresh].into_iter().flatten().map(move |key| (id, key)));
         let declared = catalogue.providers.iter().flat_map(|(id, provider)| {
             let headers = provider.headers.iter().chain(provider.models.iter().flat_map(|model| &model.headers));
-            let secret = headers.filter(|(name, _)| {
-                ["key", "auth", "token", "secret"].iter().any(|word| name.to_lowercase().contains(word))
-            });
+            let secret = headers.filter(|(name, _)| Secrets::is_secret_name(name));
             secret.map(|(_, value)| value).chain(&provider.api_key).map(move |value| (id, value))
         });
         for (id, value) in saved.chain(declared).filter(|(_, value)| values::command_in(value).is_none()) {

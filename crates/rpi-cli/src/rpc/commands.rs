@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rpi_agent::blocking;
 use rpi_protocol::{
-    Block, Command, Content, Delivery, Error, ErrorCode, HostCommand, Image, Message, Prompt, Reply, ask,
+    Block, Command, CommandSource, Content, Delivery, Error, ErrorCode, HostCommand, Image, Message, Prompt, Reply, ask,
 };
 use rpi_tools::FileAccess;
 use serde_json::{Value, json};
@@ -74,9 +74,16 @@ impl Rpc {
             Request::Oauth { provider } => {
                 Err(Error::new(ErrorCode::Unsupported, format!("no plugin offers OAuth for {provider}")))
             }
-            Request::GetCommands => data(json!({ "commands": [] })),
-            Request::ExecuteCommand { command } => {
-                Err(Error::new(ErrorCode::NotFound, format!("unknown command: {command}")))
+            Request::GetCommands => {
+                let mut commands = self.client.snapshot().await?.state.commands;
+                commands.retain(|command| command.source == CommandSource::Extension);
+                data(json!({ "commands": commands }))
+            }
+            Request::ExecuteCommand { command: name, args } => {
+                // Not awaited here, since the command may open a dialog first.
+                let sent = self.client.commands.send(Command::RunCommand { name, arguments: args.unwrap_or_default() });
+                self.executing.insert(sent, caller.clone());
+                Ok(None)
             }
 
             Request::Navigate { target_id, summarize, custom_instructions } => {

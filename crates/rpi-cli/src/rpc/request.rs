@@ -68,6 +68,7 @@ pub(super) enum Request {
     GetCommands,
     ExecuteCommand {
         command: String,
+        args: Option<String>,
     },
     GetMessages {
         limit: Option<usize>,

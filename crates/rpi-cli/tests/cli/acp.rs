@@ -8,14 +8,14 @@ use testkit::{Api, Reply};
 use crate::sessions::echoing;
 use crate::support::{PIXEL, Running, Scratch, scripted};
 
-struct Editor {
+pub struct Editor {
     process: Running,
     updates: Vec<Value>,
     next_id: u64,
 }
 
 impl Editor {
-    fn start(scratch: &Scratch, flags: &[&str], holds_files: bool) -> Self {
+    pub fn start(scratch: &Scratch, flags: &[&str], holds_files: bool) -> Self {
         let mut command = scratch.command(&[&["--mode", "acp"], flags].concat());
         let mut editor = Self {
             process: Running::start(command.current_dir(&scratch.home).stdin(Stdio::piped())),
@@ -51,7 +51,7 @@ impl Editor {
         }
     }
 
-    fn request(&mut self, method: &str, params: Value) -> Value {
+    pub fn request(&mut self, method: &str, params: Value) -> Value {
         self.send(method, params);
         self.receive()
     }
@@ -72,7 +72,7 @@ impl Editor {
     }
 }
 
-fn prompt(session: &Value, text: &str) -> Value {
+pub fn prompt(session: &Value, text: &str) -> Value {
     json!({ "sessionId": session, "prompt": [{ "type": "text", "text": text }] })
 }
 

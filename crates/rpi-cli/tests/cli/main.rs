@@ -3,10 +3,12 @@
 #![cfg(unix)]
 
 mod acp;
+mod children;
 mod compaction;
 mod credentials;
 mod interchange;
 mod jobs;
+mod mcp;
 mod modes;
 mod providers;
 mod real_server;

@@ -60,6 +60,22 @@ fn limits_on_turns_and_cost_stop_a_run_cleanly() {
 }
 
 #[test]
+fn an_output_schema_is_met_or_the_run_fails() {
+    let answers = ["Three.", r#"{"n":"3"}"#, "Here:\n```json\n{\"n\": 3}\n```", "a", "b", "c", "d"];
+    let (scratch, server) = scripted(Api::Messages, answers.map(Reply::text));
+    scratch.write("s.json", json!({ "properties": { "n": { "type": "integer" } }, "required": ["n"] }).to_string());
+    assert_eq!(scratch.run(&["--output-schema", "s.json", "count"]).ok().stdout, "{\"n\": 3}\n");
+    let seen = server.last().transcript();
+    assert!(
+        seen[0].contains(r#""required":["n"]"#) && seen[2].contains("not JSON") && seen[4].contains("/n: "),
+        "{seen:?}"
+    );
+    assert_eq!(scratch.run(&["--output-schema", "s.json", "count"]).fails(1, "no answer fit the schema").stdout, "");
+    scratch.write("s.json", r#"{"type": "nothing"}"#);
+    scratch.run(&["--output-schema", "s.json", "count"]).fails(2, "s.json is no JSON Schema");
+}
+
+#[test]
 fn tool_flags_choose_the_tools() {
     let server = Server::with(|_| Reply::text("ok"));
     let scratch = Scratch::serving(&server, Api::Completions);

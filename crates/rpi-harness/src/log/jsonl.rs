@@ -42,6 +42,12 @@ impl JsonlStorage {
         Ok(storage)
     }
 
+    /// Opens the file if it exists, and otherwise makes it at the first write.
+    pub fn open_or_new(path: impl Into<PathBuf>) -> io::Result<Self> {
+        let path = std::path::absolute(path.into())?;
+        if path.exists() { Self::open(path) } else { Ok(Self::new(path)) }
+    }
+
     /// Opens a file only to read it, whoever else has it open.
     pub fn read_only(path: impl Into<PathBuf>) -> io::Result<Self> {
         Self::existing(path.into(), OpenOptions::new().read(true))

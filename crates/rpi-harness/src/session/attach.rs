@@ -9,9 +9,10 @@ use rpi_tools::Workspace;
 use tokio::sync::mpsc;
 
 use super::queue::Queue;
-use super::{Input, Options, Session};
+use super::{Input, Options, Session, WeakSessionHandle};
 use crate::context::Context;
 use crate::log::Opened;
+use crate::task::Task;
 use crate::{Host, Store};
 
 impl Session {
@@ -21,6 +22,7 @@ impl Session {
         cwd: PathBuf,
         options: Options,
         inbox: mpsc::UnboundedReceiver<Input>,
+        handle: WeakSessionHandle,
     ) -> Result<Self, Error> {
         let settings = host.settings(&cwd)?;
         let mut session = Self {
@@ -28,6 +30,9 @@ impl Session {
             job_change: Box::pin(std::future::pending()),
             thinking: settings.thinking,
             host,
+            handle,
+            parent: None,
+            extensions: Vec::new(),
             settings,
             resources: Default::default(),
             cwd,
@@ -115,6 +120,7 @@ impl Session {
     pub(super) fn reload(&mut self) -> Result<(), Error> {
         self.reload_settings()?;
         self.resources = self.host.resources(&self.cwd);
+        self.load_extensions();
         self.rebuild_preamble();
         self.reconnect(None);
         self.announce_state();
@@ -146,6 +152,8 @@ impl Session {
         self.context = Context::of(self.log.tree());
         self.job_change = super::jobs::next_change(&self.workspace);
         self.tools.built_in = self.workspace.tools();
+        self.tools.built_in.push(Arc::new(Task::new(self.handle.clone())));
+        self.load_extensions();
         if let Some(access) = self.tools.file_access.clone() {
             self.workspace.set_file_access(access);
         }

@@ -6,6 +6,7 @@ use rpi_protocol::{Command, EntryBody, Error, ErrorCode, ExportFormat, Page, Pro
 use super::Session;
 use super::clients::ReplyTo;
 use super::run::Work;
+use crate::resources::first_word;
 use crate::{HostReply, export, export_name, start_of};
 
 /// A command that needs the session to itself.
@@ -66,7 +67,10 @@ impl Session {
         use Served::{Later, Now, WhenIdle};
         let done = |()| Now(Reply::Done);
         Ok(match command {
-            Command::Prompt(prompt) => self.prompt(prompt).await?,
+            Command::Prompt(prompt) => self.prompt(reply_to, prompt).await?,
+            Command::RunCommand { name, arguments } => {
+                self.run_extension_command(reply_to, &name, &arguments, false).map(|()| Later)?
+            }
             Command::Queue { message, delivery } => {
                 Now(Reply::Queued { id: self.enqueue(self.masked(*message), delivery)? })
             }
@@ -154,7 +158,16 @@ impl Session {
         })
     }
 
-    async fn prompt(&mut self, Prompt { content, delivery, expand }: Prompt) -> Result<Served, Error> {
+    async fn prompt(
+        &mut self,
+        reply_to: ReplyTo,
+        Prompt { content, delivery, expand }: Prompt,
+    ) -> Result<Served, Error> {
+        if let Some((name, arguments)) = content.text().strip_prefix('/').filter(|_| expand).map(first_word)
+            && self.run_extension_command(reply_to, name, arguments, true).is_ok()
+        {
+            return Ok(Served::Later);
+        }
         let delivery = self.run.as_ref().map(|_| delivery.ok_or_else(busy)).transpose()?;
         self.model()?;
         let message = self.compose(content, expand).await?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rpi_agent::Tool;
-use rpi_protocol::{Client, Event};
+use rpi_protocol::{Client, Event, Notice};
 use rpi_tools::FileAccess;
 use tokio::sync::mpsc;
 
@@ -56,8 +56,12 @@ impl SessionHandle {
         WeakSessionHandle { inbox: self.inbox.downgrade(), clients: self.clients.clone() }
     }
 
-    fn act(&self, action: impl FnOnce(&mut Session) + Send + 'static) {
-        let _ = self.inbox.send(Input::Action(Box::new(action)));
+    pub(super) fn act(&self, action: impl FnOnce(&mut Session) + Send + 'static) {
+        self.send(Input::Action(Box::new(action)));
+    }
+
+    pub(super) fn send(&self, input: Input) {
+        let _ = self.inbox.send(input);
     }
 }
 
@@ -69,6 +73,13 @@ pub struct WeakSessionHandle {
 }
 
 impl WeakSessionHandle {
+    /// Tells the session's clients something, if it is still there.
+    pub fn notify(&self, notice: Notice) {
+        if let Some(handle) = self.upgrade() {
+            handle.act(|session| session.notify(notice));
+        }
+    }
+
     /// `None` once the session has ended, or is ending for want of clients.
     pub fn upgrade(&self) -> Option<SessionHandle> {
         let inbox = self.inbox.upgrade().filter(|inbox| !inbox.is_closed())?;

@@ -46,7 +46,7 @@ impl Session {
             model: model.map(|model| ModelInfo { context_window: model.window, ..model.provider.model().info(true) }),
             thinking: self.effective_thinking(),
             tools: self.tools.describe(),
-            commands: self.resources.commands(),
+            commands: self.extension_commands().chain(self.resources.commands()).collect(),
             trust: self.settings.trust.clone(),
             sandbox: self.settings.workspace.sandbox.mode,
             preferences: self.settings.preferences.clone(),

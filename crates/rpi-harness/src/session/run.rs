@@ -37,6 +37,8 @@ pub(super) struct ActiveRun {
     pub cancel: CancellationToken,
     pub partial: Option<Partial>,
     pub running_calls: Vec<Arc<ToolCall>>,
+    /// What the session had cost when it started.
+    pub cost_before: f64,
     answers: u64,
     /// Why it was stopped from outside the loop.
     failure: Option<Error>,
@@ -85,6 +87,7 @@ impl Session {
             cancel: cancel.clone(),
             partial: None,
             running_calls: Vec::new(),
+            cost_before: self.log.tree().usage().cost.total,
             answers: 0,
             failure: None,
         });
@@ -126,7 +129,6 @@ impl Session {
         cancel: &CancellationToken,
     ) -> Result<Outcome, Halt> {
         self.model()?;
-        self.warn_of_missing_tools();
         self.record_choices()?;
         self.deliver(Delivery::NextRun)?;
         let prompted = prompt.is_some();
@@ -134,6 +136,8 @@ impl Session {
             self.append(new_id(), EntryBody::Message { message })?;
         }
         self.take_queued(!prompted)?;
+        self.gather_tools().await?;
+        self.warn_of_missing_tools();
         self.undo_run_started();
         let result = rpi_agent::run(self, cancel).await;
         self.queue.wants_run = false;
@@ -256,7 +260,7 @@ impl Conversation for Session {
     }
 
     async fn admit(&mut self, call: &ToolCall, tool: &dyn Tool) -> Result<(), String> {
-        if tool.read_only() { Ok(()) } else { self.undo_before_change(call).await }
+        if tool.read_only() { Ok(()) } else { self.before_change(call).await }
     }
 
     fn take_queued(&mut self, finished: bool) -> Result<bool, Error> {

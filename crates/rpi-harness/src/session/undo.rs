@@ -67,7 +67,8 @@ impl Session {
             Event::Delta(Delta::Start { block: Block::ToolCall(call), .. }) if self.may_change_any_file(&call.name) => {
                 self.prepare_checkpoint();
             }
-            Event::ToolEnd { .. } => {
+            // Calls that run together count as one, from the first start to the last end.
+            Event::ToolEnd { .. } if self.run.as_ref().is_none_or(|run| run.running_calls.len() <= 1) => {
                 let run = &mut self.undo.run;
                 run.activity.0.extend(run.call_started.take().map(|started| started..checkpoint::now()));
             }
@@ -101,7 +102,7 @@ impl Session {
                 self.warn(format!("This prompt's changes cannot all be undone: {error}"));
             }
         }
-        self.undo.run.call_started = Some(checkpoint::now());
+        self.undo.run.call_started.get_or_insert_with(checkpoint::now);
         Ok(())
     }
 

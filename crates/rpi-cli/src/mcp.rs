@@ -1,0 +1,114 @@
+//! Which MCP servers are configured, and `rpi mcp add|list|remove`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use rpi_extensions::mcp::{McpFile, ServerConfig};
+use serde_json::{Value, json};
+
+use crate::args::McpAction;
+use crate::config::{Environment, jsonc, trust};
+use crate::console;
+use crate::failure::Failure;
+
+const FILE: &str = "mcp.json";
+
+/// The servers to start, with their variables filled in. Of two with one name, the one in the earlier file wins, and
+/// `given` beats both. A broken file or server costs a warning.
+pub(crate) fn servers(
+    env: &Environment,
+    files: &[PathBuf],
+    given: &BTreeMap<String, ServerConfig>,
+    warnings: &mut Vec<String>,
+) -> Vec<(String, ServerConfig)> {
+    let mut servers = BTreeMap::new();
+    for file in files.iter().rev() {
+        match jsonc::read::<McpFile>(file) {
+            Ok(mut read) => servers.append(&mut read.value.mcp_servers),
+            Err(error) => warnings.push(error.message),
+        }
+    }
+    servers.retain(|name, config| {
+        let unset =
+            |variable| warnings.push(format!("The MCP server {name} needs the variable {variable}, which is not set."));
+        !config.disabled && config.fill_in(|variable| env.get(variable)).map_err(unset).is_ok()
+    });
+    servers.extend(given.clone());
+    servers.values().flat_map(ServerConfig::secrets).for_each(|secret| env.secrets.add(secret));
+    servers.into_iter().collect()
+}
+
+pub(crate) fn run(env: &Environment, action: McpAction) -> Result<(), Failure> {
+    let (global, project) = (env.agent.join(FILE), env.project_folder(&env.cwd).map(|folder| folder.join(FILE)));
+    match action {
+        McpAction::Add { name, project: in_project, env: variables, header, target } => {
+            let file = if in_project {
+                project.ok_or_else(|| Failure::usage("the home folder is no project"))?
+            } else {
+                global
+            };
+            let (first, args) = (target[0].clone(), target[1..].to_vec());
+            let is_url = first.starts_with("http://") || first.starts_with("https://");
+            let (url, command) = if is_url { (Some(first), None) } else { (None, Some(first)) };
+            let config = ServerConfig {
+                url,
+                command,
+                args,
+                env: pairs(&variables, '=')?,
+                headers: pairs(&header, ':')?,
+                ..ServerConfig::default()
+            };
+            let replaced = change(env, &file, &name, &json!(config))?;
+            console::print(&format!("{} {name} in {}.", if replaced { "Replaced" } else { "Added" }, file.display()))
+        }
+        McpAction::Remove { name } => {
+            for file in project.iter().chain([&global]) {
+                if change(env, file, &name, &Value::Null)? {
+                    return console::print(&format!("Removed {name} from {}.", file.display()));
+                }
+            }
+            Err(Failure::new(format!("there is no MCP server `{name}`; `rpi mcp list` shows them")))
+        }
+        McpAction::List => {
+            let mut rows = Vec::new();
+            let scope = if is_trusted(env) { "project" } else { "project, not trusted" };
+            for (file, scope) in project.iter().map(|file| (file, scope)).chain([(&global, "global")]) {
+                rows.extend(jsonc::read::<McpFile>(file)?.value.mcp_servers.into_iter().map(|(name, config)| {
+                    let target: Vec<_> = config.command.into_iter().chain(config.url).chain(config.args).collect();
+                    [name, format!("{scope}{}", if config.disabled { ", disabled" } else { "" }), target.join(" ")]
+                }));
+            }
+            console::print(&if rows.is_empty() {
+                "There are no MCP servers.".to_owned()
+            } else {
+                console::table(&rows)
+            })
+        }
+    }
+}
+
+/// The user's own change to a project that they trust does not make them say so again.
+fn change(env: &Environment, file: &Path, name: &str, value: &Value) -> Result<bool, Failure> {
+    let stays_trusted = !file.starts_with(&env.agent) && is_trusted(env);
+    let key = if jsonc::read::<Value>(file)?.value.get("servers").is_some() { "servers" } else { "mcpServers" };
+    let existed = jsonc::set(file, &[key, name], value)?;
+    if stays_trusted {
+        trust::record(env, &env.cwd, Some(true))?;
+    }
+    Ok(existed)
+}
+
+fn is_trusted(env: &Environment) -> bool {
+    trust::assess(env, &env.cwd, None, &mut Vec::new()).decision == Some(true)
+}
+
+fn pairs(items: &[String], separator: char) -> Result<BTreeMap<String, String>, Failure> {
+    let pair = |item: &String| {
+        item.split_once(separator).map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
+    };
+    items
+        .iter()
+        .map(pair)
+        .collect::<Option<_>>()
+        .ok_or_else(|| Failure::usage(format!("write each as NAME{separator}VALUE")))
+}

@@ -1,0 +1,6 @@
+//! What extends rpi: plugins, their installer, and the MCP client.
+
+pub mod mcp;
+mod schema;
+
+pub use schema::Schema;

@@ -1,0 +1,93 @@
+//! The session's side of its extensions.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use rpi_agent::Halt;
+use rpi_protocol::{CommandInfo, Error, ErrorCode, Notice, Reply};
+
+use super::Session;
+use super::clients::ReplyTo;
+use crate::Extension;
+
+impl Session {
+    /// Takes up the host's extensions, and closes those that it no longer lists.
+    pub(super) fn load_extensions(&mut self) {
+        let new = self.host.extensions(&self.handle);
+        for old in std::mem::replace(&mut self.extensions, new) {
+            if !self.extensions.iter().any(|kept| Arc::ptr_eq(kept, &old)) {
+                self.tools.provide(old.name().to_owned(), Vec::new());
+                self.later(async move { old.close().await }, |_, ()| {});
+            }
+        }
+        // So that clients see the tools before the first prompt, if they are there by then.
+        if self.attended && !self.extensions.is_empty() {
+            self.later(tools_of(self.extensions.clone()), |session, found| {
+                if session.run.is_none() {
+                    session.take_tools(found);
+                }
+            });
+        }
+    }
+
+    /// Before a prompt's first request.
+    pub(super) async fn gather_tools(&mut self) -> Result<(), Halt> {
+        if !self.extensions.is_empty() {
+            let cancel = self.cancel_token();
+            let found = self.serving(cancel.run_until_cancelled(tools_of(self.extensions.clone()))).await;
+            self.take_tools(found.ok_or(Halt::Aborted)?);
+        }
+        Ok(())
+    }
+
+    fn take_tools(&mut self, found: Found) {
+        let before = (self.preamble.clone(), self.tools.describe());
+        for (extension, tools) in found {
+            if self.extensions.iter().any(|current| Arc::ptr_eq(current, &extension)) {
+                self.tools.provide(extension.name().to_owned(), tools);
+            }
+        }
+        self.rebuild_preamble();
+        if !Arc::ptr_eq(&before.0, &self.preamble) || before.1 != self.tools.describe() {
+            self.announce_state();
+        }
+    }
+
+    pub(super) fn extension_commands(&self) -> impl Iterator<Item = CommandInfo> {
+        self.extensions.iter().flat_map(|extension| extension.commands())
+    }
+
+    /// Runs an extension's command alongside whatever else is going on. With `shown`, its text becomes a notice.
+    pub(super) fn run_extension_command(
+        &mut self,
+        reply_to: ReplyTo,
+        name: &str,
+        arguments: &str,
+        shown: bool,
+    ) -> Result<(), Error> {
+        let (name, arguments) = (name.trim_start_matches('/').to_owned(), arguments.to_owned());
+        let owner =
+            self.extensions.iter().find(|extension| extension.commands().iter().any(|command| command.name == name));
+        let owner =
+            owner.cloned().ok_or_else(|| Error::new(ErrorCode::NotFound, format!("unknown command: {name}")))?;
+        self.later(async move { owner.run_command(&name, &arguments).await }, move |session, mut result| {
+            result.iter_mut().for_each(|output| session.settings.rules.secrets.mask_json(output));
+            if let Some(text) = result.as_ref().ok().and_then(|output| output["text"].as_str()).filter(|_| shown) {
+                session.clients.notify(Notice::Info(text.to_owned()));
+            }
+            session.clients.reply(reply_to, result.map(Reply::Json));
+        });
+        Ok(())
+    }
+
+    pub(super) async fn close_extensions(&mut self) {
+        join_all(self.extensions.iter().map(|extension| extension.close())).await;
+    }
+}
+
+type Found = Vec<(Arc<dyn Extension>, Vec<Arc<dyn rpi_agent::Tool>>)>;
+
+async fn tools_of(extensions: Vec<Arc<dyn Extension>>) -> Found {
+    let tools = join_all(extensions.iter().map(|extension| extension.tools())).await;
+    extensions.into_iter().zip(tools).collect()
+}
