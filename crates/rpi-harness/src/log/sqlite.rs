@@ -46,7 +46,7 @@ impl Storage for SqliteStorage {
             while let Some(row) = rows.next()? {
                 line(row.get_ref(0)?.as_bytes()?);
             }
-            rusqlite::Result::Ok(())
+            Ok::<_, rusqlite::Error>(())
         };
         read().map_err(io::Error::other)
     }
