@@ -8,7 +8,7 @@ use rpi_protocol::{AssistantMessage, Error, ErrorCode, Message};
 
 const MAX_SAME_FAILURES: u32 = 10;
 /// Higher, because waiting for something is done by asking again.
-const MAX_SAME_RESULTS: u32 = 100;
+const MAX_SAME_RESULTS: u32 = 50;
 
 /// Counts how often each call has had the same result, in answer after answer that achieved nothing new.
 #[derive(Default)]

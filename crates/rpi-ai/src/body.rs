@@ -100,6 +100,7 @@ impl Encoder {
 }
 
 /// A body in pieces, whose length is known: many gateways refuse a chunked upload.
+#[derive(Clone)]
 pub(crate) struct Body(std::vec::IntoIter<Bytes>);
 
 impl http_body::Body for Body {

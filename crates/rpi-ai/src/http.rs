@@ -11,7 +11,7 @@ use reqwest::{Client, Method, RequestBuilder, Response, Url};
 use rpi_protocol::{MAX_FRAME_BYTES, without_lone_surrogates};
 use tokio::time::timeout;
 
-use crate::body::Encoder;
+use crate::body::{Body, Encoder};
 use crate::sse::Splitter;
 use crate::wire::{self, Decoder, EventError};
 use crate::{AnswerStream, Api, Draft, Fault, Model, Network, Provider, ProviderError, Request};
@@ -72,10 +72,8 @@ impl Provider for HttpProvider {
 
     fn stream(&mut self, request: &Request<'_>) -> Box<dyn AnswerStream> {
         let endpoint = self.endpoint.clone();
-        let body = reqwest::Body::wrap(self.encoder.encode(&endpoint.model, request));
-        let request = endpoint.request(Method::POST, endpoint.url.clone()).header(CONTENT_TYPE, "application/json");
         Box::new(Attempt {
-            request: Some(request.body(body)),
+            body: Some(self.encoder.encode(&endpoint.model, request)),
             response: None,
             splitter: Splitter::default(),
             decoder: wire::of(endpoint.model.api).decoder(&endpoint.model),
@@ -123,9 +121,18 @@ impl Endpoint {
     }
 
     /// Sends a request, and turns any answer but a success into an error.
-    pub async fn send(&self, request: RequestBuilder) -> Result<Response, ProviderError> {
+    pub async fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Response, ProviderError> {
         let limit = self.network.config.response_timeout;
-        let sent = timeout(limit, request.send()).await.map_err(|_| silence(limit))?;
+        let sending = async {
+            match request().send().await {
+                // A server may close a kept connection just as it is used again, which is no failure to report.
+                Err(error) if !error.is_connect() && !error.is_timeout() && self.reached.load(Ordering::Relaxed) => {
+                    request().send().await
+                }
+                sent => sent,
+            }
+        };
+        let sent = timeout(limit, sending).await.map_err(|_| silence(limit))?;
         let mut response = sent.map_err(|error| self.unreachable(&error))?;
         self.reached.store(true, Ordering::Relaxed);
         if response.status().is_success() {
@@ -173,7 +180,8 @@ impl Endpoint {
 
 struct Attempt {
     endpoint: Arc<Endpoint>,
-    request: Option<RequestBuilder>,
+    /// Until it is sent.
+    body: Option<Body>,
     response: Option<Response>,
     splitter: Splitter,
     decoder: Box<dyn Decoder>,
@@ -198,8 +206,9 @@ impl Attempt {
     async fn step(&mut self, draft: &mut Draft) -> Result<(), ProviderError> {
         let Self { endpoint, decoder, splitter, .. } = self;
         let provider = &endpoint.model.provider;
-        if let Some(request) = self.request.take() {
-            self.response = Some(endpoint.send(request).await?);
+        if let Some(body) = self.body.take() {
+            let post = || endpoint.request(Method::POST, endpoint.url.clone()).header(CONTENT_TYPE, "application/json");
+            self.response = Some(endpoint.send(|| post().body(reqwest::Body::wrap(body.clone()))).await?);
         }
         let response = self.response.as_mut().ok_or_else(ProviderError::cut_short)?;
         let Some(chunk) = endpoint.chunk(response).await? else {

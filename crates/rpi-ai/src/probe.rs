@@ -51,7 +51,7 @@ async fn list(endpoint: &Endpoint) -> Result<Vec<ServedModel>, ProviderError> {
 }
 
 async fn get(endpoint: &Endpoint, url: String) -> Result<Value, ProviderError> {
-    let mut response = endpoint.send(endpoint.request(Method::GET, &url).timeout(PATIENCE)).await?;
+    let mut response = endpoint.send(|| endpoint.request(Method::GET, &url).timeout(PATIENCE)).await?;
     let body = endpoint.read(&mut response, 8 << 20).await?;
     serde_json::from_str(&body).map_err(|_| ProviderError::new(Fault::Permanent, format!("{url} is no list of models")))
 }

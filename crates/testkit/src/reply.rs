@@ -66,6 +66,11 @@ impl Reply {
         Self { literal: Some(Literal { status, headers: Vec::new(), body: body.to_owned() }), ..Self::default() }
     }
 
+    /// Closes the connection without a response.
+    pub fn hang_up() -> Self {
+        Self::status(0, "")
+    }
+
     /// Adds a header to a literal response.
     pub fn header(mut self, name: &str, value: &str) -> Self {
         self.literal.as_mut().expect("a literal response").headers.push((name.to_owned(), value.to_owned()));

@@ -187,7 +187,7 @@ fn bad_request(message: &str) -> Reply {
 /// Returns whether the connection stays open.
 fn write_reply(socket: &mut impl Write, request: &Request, reply: &Reply) -> io::Result<bool> {
     if let Some(literal) = &reply.literal {
-        return write_literal(socket, literal).map(|()| true);
+        return if literal.status == 0 { Ok(false) } else { write_literal(socket, literal).map(|()| true) };
     }
     let chunks = |events: &[String]| events.iter().map(|it| format!("{:x}\r\n{it}\r\n", it.len())).collect::<String>();
     let mut events = stream::events(request, reply);

@@ -227,6 +227,12 @@ fn passing_failures_are_retried_and_their_text_never_printed() {
 }
 
 #[test]
+fn a_kept_connection_that_has_gone_stale_is_replaced_without_a_word() {
+    let (scratch, _server) = scripted(Api::Messages, [read("a"), Reply::hang_up(), Reply::text("ok")]);
+    assert_eq!(scratch.run(&["-p", "go"]).ok().stderr, "");
+}
+
+#[test]
 fn a_stalled_stream_is_retried() {
     let (scratch, _server) = scripted(Api::Messages, [Reply::text("lost").stall(), Reply::text("Kept.")]);
     assert_eq!(
@@ -326,15 +332,15 @@ fn ten_identical_failures_end_the_run() {
 }
 
 #[test]
-fn failures_between_changes_are_no_loop_but_a_hundred_identical_results_are() {
+fn failures_between_changes_are_no_loop_but_fifty_identical_results_are() {
     let mut step = 0;
     let server = Server::with(move |_| {
         step += 1;
         let write = json!({ "path": "a", "content": step.to_string() });
         if step <= 12 { read("missing").call("write", write) } else { read("a") }
     });
-    Scratch::serving(&server, Api::Messages).run(&["-p", "go"]).fails(1, "had the same result 100 times");
-    assert_eq!(server.requests().len(), 112);
+    Scratch::serving(&server, Api::Messages).run(&["-p", "go"]).fails(1, "had the same result 50 times");
+    assert_eq!(server.requests().len(), 62);
 }
 
 #[test]
