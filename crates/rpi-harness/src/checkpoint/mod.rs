@@ -3,6 +3,7 @@
 //! Everything here blocks, and belongs on a thread of its own. `docs/undo.md` describes the format on disk.
 
 mod change;
+mod crew;
 mod history;
 mod platform;
 mod prune;

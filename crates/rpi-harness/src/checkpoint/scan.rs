@@ -1,19 +1,26 @@
 //! Copies a project's files into the store. A file whose stamp is as in the previous snapshot is not read.
 
+use std::ffi::OsString;
 use std::fs::{self, DirEntry, File, Metadata};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use super::crew::Crew;
 use super::store::{self, Hash, Store};
 use super::tree::{self, Gap, Node, Stamp, State, clock_lag};
 use super::{Limits, Scope, platform};
 use crate::files::create_private_folder;
 
 /// Deeper than any real project, and shallow enough for the stack.
-const MAX_DEPTH: usize = 200;
+const MAX_DEPTH: usize = 100;
+/// A smaller tree is done before another thread would have started.
+const CREW_FROM_ENTRIES: usize = 500;
 
 /// How a scan decides what to cover.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,55 +33,83 @@ pub enum Coverage {
 
 pub struct Snapshot {
     pub root: Hash,
-    /// The first few paths that the limits left out.
+    /// A few of the paths that the limits left out.
     pub left_out: Vec<PathBuf>,
 }
 
 pub fn scan(store: &mut Store, scope: &Scope, previous: Option<Hash>, coverage: Coverage) -> io::Result<Snapshot> {
-    let mut scan = Scan {
-        store,
+    let scan = Scan {
+        store: Mutex::new(store),
         scope,
         coverage,
         started: Instant::now(),
         now: platform::now(),
-        ignores: Vec::new(),
-        entries: 0,
-        bytes: [0; 2],
-        left_out: Vec::new(),
+        crew: Crew::default(),
+        entries: AtomicUsize::new(0),
+        bytes: Default::default(),
+        left_out: Mutex::default(),
     };
     let entries = match read_folder(&scope.root, usize::MAX) {
         Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
         entries => entries?,
     };
-    let root = scan.folder(&scope.root, entries, previous, Place { depth: 0, ignores_from: 0, in_git: false })?;
-    Ok(Snapshot { root, left_out: scan.left_out })
+    let top = Place { ignores: Vec::new(), outer: None, depth: 0, in_git: false };
+    let root = scan.folder(&scope.root, entries, previous, top)?;
+    Ok(Snapshot { root, left_out: lock(&scan.left_out).clone() })
 }
 
 struct Scan<'a> {
-    store: &'a mut Store,
+    store: Mutex<&'a mut Store>,
     scope: &'a Scope,
     coverage: Coverage,
     started: Instant,
     now: i64,
-    /// Those of the folders on the way here, outermost first.
-    ignores: Vec<Gitignore>,
-    entries: usize,
+    crew: Crew,
+    entries: AtomicUsize,
     /// Of small files and of large ones. Each kind has its own allowance, so that data cannot crowd out source.
-    bytes: [u64; 2],
-    left_out: Vec<PathBuf>,
+    bytes: [AtomicU64; 2],
+    left_out: Mutex<Vec<PathBuf>>,
 }
 
-#[derive(Clone, Copy)]
-struct Place {
+/// A panic in one thread ends the whole scan, so poisoning has nothing to add.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A folder that is being scanned.
+struct Place<'a> {
+    /// Its own ignore files, the stronger first.
+    ignores: Vec<Gitignore>,
+    /// The folder above, unless this is the top of a repository.
+    outer: Option<&'a Place<'a>>,
     depth: usize,
-    /// Ignore files from outside a repository do not apply in it.
-    ignores_from: usize,
     in_git: bool,
+}
+
+impl Place<'_> {
+    fn read_ignores(&mut self, folder: &Path, found: &[Found]) {
+        let has = |name: &str| found.iter().any(|found| found.name == name);
+        self.outer.take_if(|_| has(".git"));
+        for (name, file) in [(".gitignore", ".gitignore"), (".git", ".git/info/exclude")] {
+            if has(name) && folder.join(file).is_file() {
+                // A pattern that cannot be read only means that more is covered.
+                let mut builder = GitignoreBuilder::new(folder);
+                builder.add(folder.join(file));
+                self.ignores.extend(builder.build());
+            }
+        }
+    }
+
+    fn ignores(&self, path: &Path, is_folder: bool) -> bool {
+        let files = std::iter::successors(Some(self), |place| place.outer).flat_map(|place| &place.ignores);
+        let verdict = files.map(|file| file.matched(path, is_folder)).find(|verdict| !verdict.is_none());
+        !self.in_git && verdict.is_some_and(|verdict| verdict.is_ignore())
+    }
 }
 
 /// A name in a folder. It does not hold the folder open, as a `DirEntry` would.
 struct Found {
-    name: std::ffi::OsString,
+    name: OsString,
     metadata: io::Result<Metadata>,
 }
 
@@ -84,87 +119,85 @@ fn read_folder(path: &Path, limit: usize) -> io::Result<Vec<Found>> {
     fs::read_dir(path)?.take(limit.saturating_add(1)).map(|entry| entry.map(found)).collect()
 }
 
+/// A name in a folder, and what the previous snapshot had there.
+struct Item<'a> {
+    path: &'a Path,
+    metadata: &'a Metadata,
+    before: Option<&'a Node>,
+    place: &'a Place<'a>,
+}
+
 impl Scan<'_> {
-    fn folder(
-        &mut self,
-        path: &Path,
-        mut found: Vec<Found>,
-        previous: Option<Hash>,
-        mut place: Place,
-    ) -> io::Result<Hash> {
-        let known = match (tree::listing(self.store, previous), self.coverage) {
+    fn folder(&self, path: &Path, mut found: Vec<Found>, previous: Option<Hash>, mut place: Place) -> io::Result<Hash> {
+        let known = tree::listing(&mut lock(&self.store), previous);
+        let known = match (known, self.coverage) {
             // It would only have saved work.
             (Err(_), Coverage::Fresh) => None,
             (known, _) => Some(known?),
         };
-        self.entries += found.len();
-        let outer_ignores = self.ignores.len();
-        for (name, file) in [(".git", ".git/info/exclude"), (".gitignore", ".gitignore")] {
-            if found.iter().any(|found| found.name == name) {
-                place.ignores_from = if name == ".git" { outer_ignores } else { place.ignores_from };
-                self.read_ignores(path, file);
-            }
-        }
+        self.entries.fetch_add(found.len(), Relaxed);
+        place.read_ignores(path, &found);
 
         // If the limits are reached, it is files near the top that matter most, and `.git` least.
         let is_folder = |found: &Found| found.metadata.as_ref().is_ok_and(Metadata::is_dir);
-        found.sort_unstable_by(|a, b| {
-            (is_folder(a), a.name == ".git", &a.name).cmp(&(is_folder(b), b.name == ".git", &b.name))
-        });
-        let (mut nodes, mut child) = (Vec::with_capacity(found.len()), path.to_owned());
-        for Found { name, metadata } in found {
-            child.push(&name);
-            let before = known.as_deref().and_then(|known| tree::find(known, &name));
-            let mut node = Node { name, state: State::Uncovered(Gap::Unreadable), children: None, stamp: None };
-            match metadata {
-                _ if self.scope.skip.iter().any(|skipped| skipped.as_os_str() == child.as_os_str()) => {
-                    node.state = State::Absent
-                }
-                Ok(metadata) if metadata.is_dir() => self.subfolder(&child, &metadata, before, place, &mut node)?,
-                Ok(metadata) => self.leaf(&child, &metadata, before, place, &mut node)?,
-                Err(error) if error.kind() == ErrorKind::NotFound => node.state = State::Absent,
-                // The folder has lost its search permission. Its content is taken to be as it was.
-                Err(_) => node = before.cloned().unwrap_or(node),
-            }
-            if matches!(node.state, State::Uncovered(Gap::OverLimit)) && self.left_out.len() < 3 {
-                self.left_out.push(child.clone());
-            }
-            nodes.extend((node.state != State::Absent).then_some(node));
-            child.pop();
+        found.sort_by_key(|found| (is_folder(found), found.name == ".git"));
+        let (files, folders) = found.split_at(found.partition_point(|found| !is_folder(found)));
+        let visit = |found: &Found| self.node(path, found, known.as_deref().unwrap_or_default(), &place);
+        let mut nodes = files.iter().map(visit).collect::<io::Result<Vec<_>>>()?;
+        for node in self.crew.map(folders, visit, || self.entries.load(Relaxed) > CREW_FROM_ENTRIES) {
+            nodes.push(node?);
         }
-        self.ignores.truncate(outer_ignores);
-        nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        nodes.retain(|node| node.state != State::Absent);
+        nodes.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         match previous {
             Some(previous) if known.is_some_and(|known| known == nodes) => Ok(previous),
-            _ => self.store.put_value(&nodes),
+            _ => self.put(&store::encode(&nodes)),
         }
     }
 
-    fn subfolder(
-        &mut self,
-        path: &Path,
-        metadata: &Metadata,
-        before: Option<&Node>,
-        place: Place,
-        node: &mut Node,
-    ) -> io::Result<()> {
+    fn node(&self, folder: &Path, Found { name, metadata }: &Found, known: &[Node], place: &Place) -> io::Result<Node> {
+        let (path, before) = (&folder.join(name), tree::find(known, name));
+        let mut node = Node { name: name.clone(), state: State::Absent, children: None, stamp: None };
+        match metadata {
+            _ if self.scope.skip.iter().any(|skipped| skipped.as_os_str() == path.as_os_str()) => {}
+            Ok(metadata) if metadata.is_dir() => self.subfolder(Item { path, metadata, before, place }, &mut node)?,
+            Ok(metadata) => self.leaf(Item { path, metadata, before, place }, &mut node)?,
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            // The folder has lost its search permission. Its content is taken to be as it was.
+            Err(_) => node = before.cloned().unwrap_or(Node { state: State::Uncovered(Gap::Unreadable), ..node }),
+        }
+        if node.state == State::Uncovered(Gap::OverLimit) {
+            let mut left_out = lock(&self.left_out);
+            left_out.push(path.clone());
+            left_out.truncate(3);
+        }
+        Ok(node)
+    }
+
+    fn subfolder(&self, Item { path, metadata, before, place }: Item, node: &mut Node) -> io::Result<()> {
         let is_git = node.name == ".git";
         let previous = before
             .and_then(|before| if let State::Git { listing } = before.state { Some(listing) } else { before.children });
-        let room = if previous.is_some() { usize::MAX } else { self.scope.limits.entries.saturating_sub(self.entries) };
         let gap = match (self.coverage, before.map(|before| &before.state)) {
             (Coverage::AsBefore, Some(State::Uncovered(gap))) => Some(*gap),
             (Coverage::AsBefore, _) if previous.is_some() => None,
             _ if [".jj", ".hg", ".svn"].iter().any(|name| node.name == *name) => Some(Gap::Repository),
-            _ if !is_git && self.is_ignored(path, true, place) => Some(Gap::Ignored),
+            _ if !is_git && place.ignores(path, true) => Some(Gap::Ignored),
             _ => (previous.is_none() && (self.is_late(false) || place.depth > MAX_DEPTH)).then_some(Gap::OverLimit),
         };
+        let room = previous
+            .map_or_else(|| self.scope.limits.entries.saturating_sub(self.entries.load(Relaxed)), |_| usize::MAX);
         let listing = match gap.map_or_else(|| Ok(read_folder(path, room)), Err) {
             Err(gap) => Err(gap),
             Ok(Ok(found)) if found.len() > room => Err(Gap::OverLimit),
             Ok(Ok(found)) => {
-                let inner = Place { depth: place.depth + 1, in_git: place.in_git || is_git, ..place };
-                Ok(self.folder(path, found, previous, inner)?)
+                let (depth, in_git) = (place.depth + 1, place.in_git || is_git);
+                Ok(self.folder(
+                    path,
+                    found,
+                    previous,
+                    Place { ignores: Vec::new(), outer: Some(place), depth, in_git },
+                )?)
             }
             // A folder that was closed since is taken to hold what it did.
             Ok(Err(_)) => previous.ok_or(Gap::Unreadable),
@@ -181,17 +214,11 @@ impl Scan<'_> {
         Ok(())
     }
 
-    fn leaf(
-        &mut self,
-        path: &Path,
-        metadata: &Metadata,
-        before: Option<&Node>,
-        place: Place,
-        node: &mut Node,
-    ) -> io::Result<()> {
+    fn leaf(&self, Item { path, metadata, before, place }: Item, node: &mut Node) -> io::Result<()> {
         let limits = &self.scope.limits;
+        let copy = || copy(path, metadata, limits, |content| self.put(content));
         if !metadata.is_file() {
-            node.state = copy(self.store, path, metadata, limits)?;
+            node.state = copy()?;
             return Ok(());
         }
         if let Some(linked) = place.in_git.then(|| self.link(path, before)).flatten() {
@@ -200,26 +227,23 @@ impl Scan<'_> {
         }
         let (stamp, length, is_large) = (Stamp::of(metadata), metadata.len(), metadata.len() > limits.small_file);
         let was_covered = before.is_some_and(|before| matches!(before.state, State::File { .. }));
-        let obliged = was_covered && self.coverage == Coverage::AsBefore;
-        let is_current = |before: &&Node| match &before.state {
-            State::File { content, .. } => before.stamp == Some(stamp) && self.store.length_of(content).is_some(),
-            _ => before.stamp == Some(stamp) && self.coverage == Coverage::AsBefore,
-        };
-        node.state = if let Some(before) = before.filter(is_current) {
-            before.state.clone()
-        } else if is_large && !obliged && self.is_ignored(path, false, place) {
-            State::Uncovered(Gap::Ignored)
-        } else if !was_covered
-            && length <= limits.file
-            && (self.bytes[usize::from(is_large)] + length > limits.bytes || self.is_late(is_large))
-        {
-            State::Uncovered(Gap::OverLimit)
-        } else {
-            copy(self.store, path, metadata, limits)?
-        };
+        let (follows, used) = (self.coverage == Coverage::AsBefore, &self.bytes[usize::from(is_large)]);
+        node.state =
+            if let Some(before) = before.filter(|before| before.stamp == Some(stamp) && (was_covered || follows)) {
+                before.state.clone()
+            } else if is_large && !(was_covered && follows) && place.ignores(path, false) {
+                State::Uncovered(Gap::Ignored)
+            } else if !was_covered
+                && length <= limits.file
+                && (used.load(Relaxed) + length > limits.bytes || self.is_late(is_large))
+            {
+                State::Uncovered(Gap::OverLimit)
+            } else {
+                copy()?
+            };
 
         let is_covered = matches!(node.state, State::File { .. });
-        self.bytes[usize::from(is_large)] += if is_covered { length } else { 0 };
+        used.fetch_add(if is_covered { length } else { 0 }, Relaxed);
         // A file that has only just changed may change again without a new stamp.
         let changed = platform::changed(metadata);
         node.stamp = (!is_covered || changed + clock_lag(changed) < self.now).then_some(stamp);
@@ -227,36 +251,26 @@ impl Scan<'_> {
     }
 
     /// Git never changes an object file, and names it by its content. So a hard link is as good as a copy.
-    fn link(&mut self, path: &Path, before: Option<&Node>) -> Option<State> {
+    fn link(&self, path: &Path, before: Option<&Node>) -> Option<State> {
         if let Some(state @ State::Linked(_)) = before.map(|before| &before.state) {
             return Some(state.clone());
         }
         let (name, folder) = (path.file_name()?.to_str()?, path.parent()?);
         let is_named_by_hash = name.bytes().filter(u8::is_ascii_hexdigit).count() >= 38;
-        let in_objects = folder.ancestors().take(3).any(|folder| folder.ends_with("objects"));
-        let key = store::hash(&[folder.file_name()?.as_encoded_bytes(), name.as_bytes()].concat());
-        let link = || {
-            create_private_folder(&self.store.links_dir())
-                .and_then(|()| fs::hard_link(path, self.store.link_path(&key)))
-        };
-        // Across file systems there are no links, and the file is copied like any other.
-        (is_named_by_hash && in_objects && link().err().is_none_or(|error| error.kind() == ErrorKind::AlreadyExists))
-            .then_some(State::Linked(key))
-    }
-
-    fn read_ignores(&mut self, folder: &Path, name: &str) {
-        let (mut builder, file) = (GitignoreBuilder::new(folder), folder.join(name));
-        // A pattern that cannot be read only means that more is covered.
-        if file.is_file() {
-            builder.add(file);
-            self.ignores.extend(builder.build());
+        if !is_named_by_hash || !folder.ancestors().take(3).any(|folder| folder.ends_with("objects")) {
+            return None;
         }
+        let key = store::hash(&[folder.file_name()?.as_encoded_bytes(), name.as_bytes()].concat());
+        let link = lock(&self.store).link_path(&key);
+        let linked = create_private_folder(link.parent()?).and_then(|()| fs::hard_link(path, link));
+        // Across file systems there are no links, and the file is copied like any other.
+        linked.err().is_none_or(|error| error.kind() == ErrorKind::AlreadyExists).then_some(State::Linked(key))
     }
 
-    fn is_ignored(&self, path: &Path, is_folder: bool, place: Place) -> bool {
-        let mut verdicts =
-            self.ignores[place.ignores_from..].iter().rev().map(|ignore| ignore.matched(path, is_folder));
-        !place.in_git && verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+    /// The hash is worked out before the lock is taken.
+    fn put(&self, bytes: &[u8]) -> io::Result<Hash> {
+        let hash = store::hash(bytes);
+        lock(&self.store).put_as(hash, bytes)
     }
 
     /// Whether it is too late to take in something new. A later scan will.
@@ -273,7 +287,7 @@ pub fn observe(store: &mut Store, scope: &Scope, path: &Path) -> io::Result<Stat
     match fs::symlink_metadata(path) {
         Ok(metadata) if metadata.is_dir() && path.ends_with(".git") => Ok(State::Uncovered(Gap::Repository)),
         Ok(metadata) if metadata.is_dir() => Ok(State::Folder { mode: platform::mode(&metadata) }),
-        Ok(metadata) => copy(store, path, &metadata, &scope.limits),
+        Ok(metadata) => copy(path, &metadata, &scope.limits, |content| store.put(content)),
         Err(error) => Ok(after_failure(&error)),
     }
 }
@@ -284,8 +298,13 @@ pub fn obstacle(path: &Path) -> Option<&Path> {
     path.ancestors().skip(1).filter(is_obstacle).last()
 }
 
-/// Only a failure of the store is an error.
-fn copy(store: &mut Store, path: &Path, metadata: &Metadata, limits: &Limits) -> io::Result<State> {
+/// Only a failure of `put` is an error.
+fn copy(
+    path: &Path,
+    metadata: &Metadata,
+    limits: &Limits,
+    put: impl FnOnce(&[u8]) -> io::Result<Hash>,
+) -> io::Result<State> {
     if metadata.is_symlink() {
         return Ok(
             fs::read_link(path).map_or_else(|error| after_failure(&error), |target| State::Symlink(target.into()))
@@ -298,7 +317,7 @@ fn copy(store: &mut Store, path: &Path, metadata: &Metadata, limits: &Limits) ->
     let mut content = Vec::with_capacity(metadata.len() as usize + 1);
     Ok(match File::open(path).and_then(|file| file.take(limits.file + 1).read_to_end(&mut content)) {
         Ok(length) if length as u64 > limits.file => State::Uncovered(Gap::TooLarge),
-        Ok(_) => State::File { content: store.put(&content)?, mode: platform::mode(metadata) },
+        Ok(_) => State::File { content: put(&content)?, mode: platform::mode(metadata) },
         Err(error) => after_failure(&error),
     })
 }

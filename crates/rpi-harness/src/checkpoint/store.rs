@@ -3,11 +3,11 @@
 //! Nothing is kept in memory between uses, and a lock is held for each, so any number of processes can share a store.
 //! An object reaches the disk before the index names it, and the index before any record does.
 
-use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use foldhash::{HashMap, HashMapExt};
 use fs4::FileExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -53,9 +53,11 @@ impl Store {
     }
 
     pub fn put(&mut self, bytes: &[u8]) -> io::Result<Hash> {
-        let hash = hash(bytes);
-        self.pack.put(hash, bytes)?;
-        Ok(hash)
+        self.put_as(hash(bytes), bytes)
+    }
+
+    pub fn put_as(&mut self, hash: Hash, bytes: &[u8]) -> io::Result<Hash> {
+        self.pack.put(hash, bytes).map(|()| hash)
     }
 
     /// The content is checked, so a damaged store can never damage a file.

@@ -67,15 +67,19 @@ pub fn all(config: &Config) -> impl Iterator<Item = PathBuf> {
         .chain(moved.filter(|folder| folder.is_absolute()).filter(is_below_home))
 }
 
-/// Creates the caches of the programs that `command` names, since inside the sandbox they could not.
-pub fn create_for(config: &Config, command: &str) {
+/// Creates the caches of the programs that `command` names, since inside the sandbox they could not. Returns
+/// whether it created any.
+pub fn create_for(config: &Config, command: &str) -> bool {
+    let mut created = false;
     let words: Vec<_> = command.split(|character: char| !character.is_alphanumeric() && character != '-').collect();
     for (_, base, names) in CACHES.iter().filter(|(programs, ..)| programs.iter().any(|name| words.contains(name))) {
         let Some(folder) = base.folder(config) else { continue };
-        for name in *names {
-            let path = folder.join(name);
+        for (name, path) in names.iter().map(|name| (name, folder.join(name))).filter(|(_, path)| !path.exists()) {
             // If this fails, the program will say what it lacks.
-            _ = if name.ends_with('/') { fs::create_dir_all(path) } else { fs::File::create_new(path).map(drop) };
+            created |=
+                if name.ends_with('/') { fs::create_dir_all(path) } else { fs::File::create_new(path).map(drop) }
+                    .is_ok();
         }
     }
+    created
 }

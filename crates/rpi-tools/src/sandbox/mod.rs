@@ -127,8 +127,8 @@ pub async fn clear_command(
         let state = lock(&workspace.sandbox.0);
         (state.config.mode, state.config.permission_gate, state.commands_allowed)
     };
-    if mode == SandboxMode::Workspace {
-        caches::create_for(&workspace.config, command);
+    if mode == SandboxMode::Workspace && caches::create_for(&workspace.config, command) {
+        lock(&workspace.sandbox.0).confinement = None;
     }
     let shown = || vec![QuestionDetail::Command(command.to_owned())];
     let jail = match (confinement(workspace), exemption) {
@@ -198,7 +198,7 @@ async fn exempt(
 /// What to tell the model if a confined command's output suggests that the sandbox stopped it.
 pub fn explain_denial(workspace: &Workspace, output: &str, failed: bool) -> Option<String> {
     const SIGNS: [&str; 6] =
-        ["ermission denied", "peration not permitted", "EACCES", "EPERM", "no new privileges", "AccessDenied"];
+        ["ermission denied", "peration not permitted", "EACCES", "EPERM", "no new privileges", "' is denied"];
     // A command that succeeded may only be showing such words, so there they must look like an error message.
     let denied = if failed {
         SIGNS.iter().any(|sign| output.contains(sign))

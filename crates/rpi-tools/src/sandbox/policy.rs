@@ -1,5 +1,6 @@
 //! Which places tools may write.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -21,10 +22,10 @@ pub struct Policy {
     pub summary: String,
     home: Option<PathBuf>,
     /// A jail holds on to the files that it was made from, so a change to any of these calls for a new one.
-    basis: Vec<(PathBuf, Watch, Option<Stamp>)>,
+    basis: HashMap<(PathBuf, Watch), Option<Stamp>>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Watch {
     Identity,
     Entries,
@@ -53,10 +54,9 @@ impl Policy {
             own_dir,
             summary: summary(sandbox.mode, project, &allowed),
             home,
-            basis: Vec::new(),
+            basis: HashMap::new(),
         };
         for path in wanted {
-            // What is missing still counts as basis: it may appear.
             if policy.watch(&path, Watch::Identity) {
                 policy.writable.extend(real(&path).filter(|path| !is_inside(path, policy.own_dir.as_deref())));
             }
@@ -94,17 +94,20 @@ impl Policy {
     }
 
     pub fn is_outdated(&self) -> bool {
-        self.basis.iter().any(|(path, watch, then)| stamp(path, *watch) != *then)
+        self.basis.iter().any(|((path, watch), then)| stamp(path, *watch) != *then)
     }
 
     fn is_in_writable(&self, real: &Path) -> bool {
         self.writable.iter().any(|folder| real.starts_with(folder))
     }
 
-    /// Returns whether `path` exists.
+    /// Returns whether `path` exists. If not, its folder is watched instead, which does for many at once.
     fn watch(&mut self, path: &Path, watch: Watch) -> bool {
         let stamp = stamp(path, watch);
-        self.basis.push((path.to_owned(), watch, stamp));
+        match (stamp, path.parent()) {
+            (None, Some(folder)) => _ = self.watch(folder, Watch::Entries),
+            _ => _ = self.basis.insert((path.to_owned(), watch), stamp),
+        }
         stamp.is_some()
     }
 }
