@@ -3,10 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+const REPOSITORIES: [&str; 3] = [".git", ".jj", ".hg"];
+const MANIFESTS: [&str; 4] = ["Cargo.toml", "package.json", "pyproject.toml", "go.mod"];
+
 /// The folder that tools may change, and that checkpoints cover.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Project {
-    /// The top of the repository around the working folder, else the working folder. Symlinks are resolved.
+    /// The top of the repository around the working folder, else of the package, else the working folder itself.
+    /// Symlinks are resolved.
     pub root: PathBuf,
     /// The git folder of a worktree or submodule, which lies outside `root`.
     pub outer_git_dir: Option<PathBuf>,
@@ -19,10 +23,21 @@ impl Project {
         let home = home.map(|home| dunce::canonicalize(home).unwrap_or_else(|_| home.to_owned()));
         let eligible =
             |folder: &&Path| folder.parent().is_some() && !home.as_ref().is_some_and(|home| home.starts_with(folder));
-        let is_repository = |folder: &&Path| [".git", ".jj", ".hg"].iter().any(|name| folder.join(name).exists());
-        let root = cwd.ancestors().take_while(eligible).find(is_repository).or(Some(&*cwd).filter(eligible))?;
+        let nearest = |names: &[&str]| {
+            let mut folders = cwd.ancestors().take_while(|folder| eligible(folder) && !is_shared(folder));
+            folders.find(|folder| names.iter().any(|name| folder.join(name).exists()))
+        };
+        let root = nearest(&REPOSITORIES).or_else(|| nearest(&MANIFESTS)).or(Some(&*cwd).filter(eligible))?;
         Some(Self { outer_git_dir: outer_git_dir(root).filter(|folder| eligible(&&**folder)), root: root.to_owned() })
     }
+}
+
+/// What lies about in a folder such as `/tmp` says nothing about the folders in it.
+fn is_shared(folder: &Path) -> bool {
+    #[cfg(unix)]
+    return folder.metadata().is_ok_and(|metadata| std::os::unix::fs::MetadataExt::mode(&metadata) & 0o1000 != 0);
+    #[cfg(not(unix))]
+    return folder == std::env::temp_dir();
 }
 
 /// Follows a `.git` file. Tools can write that file, so the folder counts only if it points back at `root`.

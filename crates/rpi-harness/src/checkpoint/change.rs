@@ -33,6 +33,8 @@ pub struct Step {
     pub after: State,
     /// Going back to `before` may drop somebody else's work, even if the file is still as `after`.
     pub contested: bool,
+    /// The inode of a file with several names that was changed in place, and is restored in place for their sake.
+    pub shared: Option<u64>,
 }
 
 impl Change {
@@ -57,6 +59,7 @@ impl Change {
                 let earlier =
                     all.steps.entry(path).or_insert_with(|| Step { after: step.before.clone(), ..step.clone() });
                 earlier.contested |= step.contested || earlier.after != step.before;
+                earlier.shared = earlier.shared.filter(|_| earlier.shared == step.shared);
                 earlier.after = step.after;
             }
             all.title = change.title;
@@ -67,7 +70,18 @@ impl Change {
 
 impl Step {
     pub fn new(before: State, after: State) -> Self {
-        Self { before, after, contested: false }
+        Self { before, after, contested: false, shared: None }
+    }
+
+    /// Notes whether the file at `path` has several names, and is still the one with this inode.
+    pub fn in_file(self, inode: Option<u64>, path: &Path) -> Self {
+        let is_shared = |inode: &u64| {
+            matches!((&self.before, &self.after), (State::File { .. }, State::File { .. }))
+                && path
+                    .symlink_metadata()
+                    .is_ok_and(|now| platform::has_other_names(&now) && platform::inode(&now) == *inode)
+        };
+        Self { shared: inode.filter(is_shared), ..self }
     }
 
     /// Whether it is known to change nothing, as when one change took back another.

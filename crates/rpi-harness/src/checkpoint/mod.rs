@@ -143,10 +143,11 @@ impl Checkpoints {
             Some((snapshot, _)) if !snapshot.left_out.is_empty() => Coverage::AsBefore,
             _ => Coverage::Fresh,
         };
-        let started = Instant::now();
         let snapshot = record::snapshot(store, &self.scope, coverage)?;
-        // An edit that the user makes after the scan would be missed, so a scan is trusted only as long as that pays.
-        Ok((snapshot, Instant::now() + (started.elapsed() * 5).min(Duration::from_secs(1))))
+        // An edit that the user makes after the scan would be missed, so it is trusted only as long as that pays:
+        // not at all in a project of the usual size, and for at most a second.
+        let trusted_for = Duration::from_millis(100) * (snapshot.entries / 5000).min(10) as u32;
+        Ok((snapshot, Instant::now() + trusted_for))
     }
 
     /// Records the whole project, before a run's first call that may change any file. Returns what the user should
@@ -154,7 +155,7 @@ impl Checkpoints {
     pub fn before_any_change(&mut self, title: &str) -> io::Result<Option<String>> {
         let gaps = if self.scope.is_project {
             let mut store = Store::open(&self.dir)?;
-            let (Snapshot { root, left_out }, _) = self.snapshot(&mut store)?;
+            let (Snapshot { root, left_out, .. }, _) = self.snapshot(&mut store)?;
             let recording = self.recording.get_or_insert_with(|| Recording::new(title.to_owned()));
             recording.set_baseline(&self.scope, root);
             store.set_record(&self.run_record, recording)?;

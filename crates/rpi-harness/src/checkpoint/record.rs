@@ -35,8 +35,9 @@ pub struct Recording {
     pub baseline: Option<Hash>,
     /// The hooks and configuration of a git folder outside the project.
     outer_git: Option<Hash>,
+    /// What was at each path that `write` or `edit` touched, and its inode.
     #[serde(with = "os_paths")]
-    pub touched: BTreeMap<PathBuf, State>,
+    pub touched: BTreeMap<PathBuf, (State, Option<u64>)>,
 }
 
 /// When a run's tools were at work.
@@ -84,7 +85,7 @@ impl Recording {
                     None => None,
                 };
             let state = in_baseline.map_or_else(|| scan::observe(store, scope, path), Ok)?;
-            self.touched.entry(key.to_owned()).or_insert(state);
+            self.touched.entry(key.to_owned()).or_insert((state, path.metadata().ok().as_ref().map(platform::inode)));
         }
         Ok(())
     }
@@ -112,9 +113,9 @@ impl Recording {
         {
             warnings.push(git_warning(folder));
         }
-        for (path, before) in &self.touched {
-            let after = scan::observe(store, scope, &scope.root.join(path))?;
-            let step = Step::new(before.clone(), after);
+        for (path, (before, inode)) in &self.touched {
+            let full = scope.root.join(path);
+            let step = Step::new(before.clone(), scan::observe(store, scope, &full)?).in_file(*inode, &full);
             if step.is_empty() {
                 steps.remove(path);
             } else {
@@ -184,7 +185,10 @@ fn compare(store: &mut Store, scope: &Scope, snapshots: [Hash; 2], warnings: &mu
                 repositories.push((path.to_owned(), [Some(*old), Some(*new)]));
             }
             (State::Uncovered(_) | State::Git { .. }, _) => _ = steps.insert(path.to_owned(), Step::new(before, after)),
-            _ if before != after => _ = steps.insert(path.to_owned(), Step::new(before, after)),
+            _ if before != after => {
+                let step = Step::new(before, after).in_file(old_stamp.map(|stamp| stamp.inode), &scope.root.join(path));
+                steps.insert(path.to_owned(), step);
+            }
             _ => {}
         }
     })?;

@@ -1,7 +1,8 @@
 //! Takes a change back, without losing a byte.
 //!
 //! Whatever is about to be replaced is copied to the store first, and what cannot be copied is renamed, never deleted.
-//! Each file is replaced in one step. After a crash, the same restore carries on where it stopped.
+//! Each file is replaced in one step, unless it has other names. After a crash, the same restore carries on where it
+//! stopped.
 
 use std::collections::HashSet;
 use std::fs;
@@ -62,7 +63,7 @@ impl<'a> Plan<'a> {
     }
 
     fn add(&mut self, store: &mut Store, path: PathBuf, wanted: Step, overwrite: bool) -> io::Result<()> {
-        let (full, Step { before: target, after: expected, contested }) = (self.scope.root.join(&path), wanted);
+        let (full, Step { before: target, after: expected, contested, shared }) = (self.scope.root.join(&path), wanted);
         let now = observe(store, self.scope, &full)?;
         let attempted = self.interrupted.get(&path).is_some_and(|step| match &now {
             State::Absent | State::Folder { .. } => true,
@@ -119,7 +120,7 @@ impl<'a> Plan<'a> {
         if matches!(now, State::Uncovered(_)) {
             self.note_set_aside(&path);
         }
-        self.steps.insert(path, Step::new(now, target));
+        self.steps.insert(path, Step::new(now, target).in_file(shared, &full));
         Ok(())
     }
 
@@ -191,7 +192,7 @@ impl<'a> Plan<'a> {
         };
         pass(&mut self.steps.iter(), &mut open_folder);
         pass(&mut self.steps.iter().rev(), &mut clear);
-        pass(&mut self.steps.iter(), &mut |path, step| create(store, path, &step.after));
+        pass(&mut self.steps.iter(), &mut |path, step| create(store, path, step));
         pass(&mut self.steps.iter().rev(), &mut |path, step| close_folder(path, &step.after));
 
         let complete = failed.is_empty();
@@ -257,14 +258,20 @@ fn aside(path: &Path) -> PathBuf {
     (1..).map(numbered).find(|path| fs::symlink_metadata(path).is_err()).expect("a folder is finite")
 }
 
-fn create(store: &mut Store, path: &Path, state: &State) -> io::Result<()> {
+fn create(store: &mut Store, path: &Path, Step { after: state, shared, .. }: &Step) -> io::Result<()> {
     let Some(folder) = path.parent().filter(|_| *state != State::Absent) else { return Ok(()) };
     // Nothing is ever written through a symlink.
     if obstacle(path).is_some() {
         return Err(ErrorKind::NotADirectory.into());
     }
-    if matches!(state, State::Folder { .. }) {
-        return fs::create_dir_all(path);
+    match state {
+        State::Folder { .. } => return fs::create_dir_all(path),
+        State::File { content, mode } if shared.is_some() => {
+            let content = store.get(content)?;
+            platform::set_mode(path, mode | 0o200)?;
+            return fs::write(path, content).and_then(|()| platform::set_mode(path, *mode));
+        }
+        _ => {}
     }
     fs::create_dir_all(folder)?;
     let temp = folder.join(TEMP_NAME);

@@ -33,6 +33,7 @@ pub enum Coverage {
 
 pub struct Snapshot {
     pub root: Hash,
+    pub entries: usize,
     /// A few of the paths that the limits left out.
     pub left_out: Vec<PathBuf>,
 }
@@ -55,7 +56,7 @@ pub fn scan(store: &mut Store, scope: &Scope, previous: Option<Hash>, coverage: 
     };
     let top = Place { ignores: Vec::new(), outer: None, depth: 0, in_git: false };
     let root = scan.folder(&scope.root, entries, previous, top)?;
-    Ok(Snapshot { root, left_out: lock(&scan.left_out).clone() })
+    Ok(Snapshot { root, entries: scan.entries.load(Relaxed), left_out: lock(&scan.left_out).clone() })
 }
 
 struct Scan<'a> {
@@ -246,7 +247,8 @@ impl Scan<'_> {
         used.fetch_add(if is_covered { length } else { 0 }, Relaxed);
         // A file that has only just changed may change again without a new stamp.
         let changed = platform::changed(metadata);
-        node.stamp = (!is_covered || changed + clock_lag(changed) < self.now).then_some(stamp);
+        node.stamp =
+            Some(if is_covered && changed + clock_lag(changed) >= self.now { stamp.distrusted() } else { stamp });
         Ok(())
     }
 

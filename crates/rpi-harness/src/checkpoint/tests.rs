@@ -149,6 +149,16 @@ fn restores_are_exact() {
     check("echo data > .gitignore; mkdir data; echo x > data/f", "rm .gitignore");
 }
 
+#[test]
+fn a_file_with_two_names_is_restored_under_both() {
+    let mut rig = Rig::new("echo 1 | tee linked plain; ln linked ../twin; echo other > ../other");
+    rig.run("echo 2 > linked; ln -f ../other plain");
+    rig.undo();
+    assert_eq!(rig.sh("cat linked ../twin plain ../other"), "1\n1\n1\nother\n");
+    rig.restore(Restore::Redo, false);
+    assert_eq!(rig.sh("cat ../twin"), "2\n");
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn names_need_not_be_unicode() {

@@ -74,7 +74,7 @@ pub struct Stamp {
     length: u64,
     modified: i64,
     changed: i64,
-    inode: u64,
+    pub inode: u64,
 }
 
 impl Stamp {
@@ -86,6 +86,11 @@ impl Stamp {
             changed: platform::changed(metadata),
             inode: platform::inode(metadata),
         }
+    }
+
+    /// One that no file will match.
+    pub fn distrusted(self) -> Self {
+        Self { length: u64::MAX, ..self }
     }
 
     /// Stays the same as long as a folder is not replaced by another.

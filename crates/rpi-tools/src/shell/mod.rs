@@ -43,7 +43,7 @@ pub struct Shell {
 impl Shell {
     pub async fn shutdown(&self) {
         self.jobs.stop_all().await;
-        self.family.end_all();
+        self.family.end_all(GRACE).await;
     }
 }
 

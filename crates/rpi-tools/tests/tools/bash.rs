@@ -96,6 +96,17 @@ async fn a_child_that_holds_the_pipe_does_not_hold_the_call() {
 }
 
 #[tokio::test]
+async fn what_is_left_running_is_asked_to_end_before_it_is_killed() {
+    let scratch = Scratch::new();
+    scratch.sh("mkfifo ready");
+    let pid =
+        scratch.bash("(trap ': > cleaned; exit' TERM; sleep 600 & echo > ready; wait) & echo $!; cat ready").await.text;
+    scratch.workspace.shutdown().await;
+    all_end(&pid).await;
+    assert_eq!(scratch.sh("ls"), "cleaned\nready\n");
+}
+
+#[tokio::test]
 async fn an_interrupt_ends_the_whole_tree() {
     let (scratch, (call, mut signals)) = (Scratch::new(), line());
     let interrupt = async {

@@ -81,9 +81,11 @@ async fn a_cache_that_is_missing_is_made_for_the_program_that_needs_it() {
 
 #[tokio::test]
 async fn the_project_is_the_whole_repository_but_never_the_home_folder() {
-    let scratch = Scratch::with(|config, _| config.cwd.push("sub"));
-    scratch.sh("mkdir sub .git ~/.git");
-    check_write(&scratch, "../a", true).await;
+    for (setup, allowed) in [("mkdir .git; touch sub/package.json", true), ("touch Cargo.toml", true), ("", false)] {
+        let scratch = Scratch::with(|config, _| config.cwd.push("sub"));
+        scratch.sh(&format!("mkdir sub ~/.git; {setup}"));
+        check_write(&scratch, "../a", allowed).await;
+    }
 
     let scratch = Scratch::new();
     scratch.sh("mkdir ~/.git");

@@ -41,10 +41,20 @@ impl Default for Family {
 }
 
 impl Family {
-    /// Kills whatever the model's commands left running.
-    pub fn end_all(&self) {
-        if self.started.load(Ordering::Relaxed) > 0 {
-            kill_all(&self.tool_mark(), HashSet::new());
+    /// Ends whatever the model's commands left running. That gets `grace` to clean up.
+    pub async fn end_all(&self, grace: Duration) {
+        let (mark, deadline) = (self.tool_mark(), Instant::now() + grace);
+        let doomed = if self.started.load(Ordering::Relaxed) > 0 {
+            terminate_all(&mark, HashSet::new())
+        } else {
+            HashSet::new()
+        };
+        if !doomed.is_empty() {
+            // They are not our children, so no signal tells of their end.
+            while Instant::now() < deadline && !table::members(&mark, HashSet::new()).is_empty() {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+            kill_all(&mark, doomed);
         }
         lock(&self.watchdog).dismiss();
     }
@@ -112,11 +122,7 @@ impl Child {
 
     /// Asks every process of the command to end.
     pub fn terminate(&mut self) {
-        self.doomed = table::members(&self.mark, self.roots());
-        for pid in &self.doomed {
-            // It may have ended already.
-            _ = kill_process(*pid, Signal::TERM);
-        }
+        self.doomed = terminate_all(&self.mark, self.roots());
     }
 
     pub fn kill(&mut self) {
@@ -144,6 +150,14 @@ impl Drop for Child {
             _ = std::thread::Builder::new().spawn(move || waitpid(Some(pid), WaitOptions::empty()));
         }
     }
+}
+
+/// Asks the processes of [`table::members`] to end, and returns them.
+fn terminate_all(mark: &str, roots: HashSet<Pid>) -> HashSet<Pid> {
+    let members = table::members(mark, roots);
+    // Some may have ended already.
+    members.iter().for_each(|pid| _ = kill_process(*pid, Signal::TERM));
+    members
 }
 
 /// Kills the processes of [`table::members`], and any that they start meanwhile.

@@ -16,7 +16,7 @@ use crate::lock;
 pub struct Family(Mutex<Vec<Box<dyn ChildWrapper>>>);
 
 impl Family {
-    pub fn end_all(&self) {
+    pub async fn end_all(&self, _grace: std::time::Duration) {
         lock(&self.0).clear();
     }
 }
