@@ -59,7 +59,7 @@ impl Default for Limits {
             small_file: 1 << 20,
             bytes: 512 << 20,
             entries: 200_000,
-            time: Duration::from_secs(3),
+            time: Duration::from_secs(5),
             store: 4 << 30,
             all_stores: 10 << 30,
             age: Duration::from_secs(30 * 24 * 60 * 60),

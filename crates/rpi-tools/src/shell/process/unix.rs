@@ -211,7 +211,7 @@ impl Output {
             #[cfg(target_os = "linux")]
             let _ = rustix::pipe::fcntl_setpipe_size(&self.pipe, FLOOD);
         } else if before >= FLOOD && (1..64 << 10).contains(&length) {
-            std::thread::sleep(Duration::from_micros(100));
+            std::thread::sleep(Duration::from_micros(300));
         }
     }
 }
