@@ -30,7 +30,8 @@ pub(super) fn split(text: &str) -> Result<(FrontMatter, &str), String> {
     let body = rest.strip_prefix("---").ok_or("its front matter has no closing `---` line")?;
     // The leading line break stands for the opening line, so that an error's line number is the file's.
     let parse = |yaml: &str| yaml_serde::from_str::<Option<FrontMatter>>(&format!("\n{yaml}"));
-    let matter = parse(&with_prose_quoted(yaml)).map_err(|error| format!("its front matter is not valid: {error}"))?;
+    let matter = parse(&with_prose_quoted(&yaml.replace('\u{a0}', " ")))
+        .map_err(|error| format!("its front matter is not valid: {error}"))?;
     Ok((matter.unwrap_or_default(), body.trim()))
 }
 
@@ -76,6 +77,7 @@ mod tests {
         check("description: \"Quoted: \\\"yes\\\"\"", "Quoted: \"yes\"");
         check("description: \"Ship\" means deploy", "\"Ship\" means deploy");
         check("description: |\n  One\n  Two\nmeta:\n  a: [1]", "One\nTwo\n");
+        check("description:\u{a0}Pasted from a page", "Pasted from a page");
         check("argument-hint: [file] [mode]\ndescription: 2024", "2024");
     }
 
