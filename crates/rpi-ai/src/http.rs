@@ -271,6 +271,7 @@ fn silence(limit: Duration) -> ProviderError {
     ProviderError::new(Fault::Transient, format!("the server sent nothing for {} s", limit.as_secs_f64()))
 }
 
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+/// The innermost error's text, which for a failed request is the one that says why.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

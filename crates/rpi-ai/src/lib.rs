@@ -26,7 +26,7 @@ pub use compat::Compat;
 pub use draft::Draft;
 pub use error::{Fault, ProviderError, Refused};
 pub use history::{NO_RESULT, SUMMARY_ROLE, visible_text};
-pub use http::{Credential, HttpProvider};
+pub use http::{Credential, HttpProvider, root_cause};
 pub use model::{Api, Model, Price};
 pub use network::{Network, NetworkConfig};
 pub use probe::{ServedModel, served_models};

@@ -267,6 +267,18 @@ pub(crate) enum Subcommand {
         #[arg(long, value_name = "DIR")]
         session_dir: Option<PathBuf>,
     },
+    /// Install or upgrade a plugin
+    Install(crate::packages::InstallArgs),
+    /// Remove a plugin
+    Uninstall { name: String },
+    /// List or update plugins
+    #[command(subcommand)]
+    Extension(crate::packages::ExtensionAction),
+    /// Link plugins into this project, or pack one for release
+    #[command(subcommand)]
+    Package(crate::packages::PackageAction),
+    /// Update rpi itself
+    Update(crate::update::UpdateArgs),
     /// Add, list or remove MCP servers
     Mcp {
         #[command(subcommand)]

@@ -20,12 +20,14 @@ mod launch;
 mod listings;
 mod mcp;
 mod output_schema;
+mod packages;
 mod print;
 mod remote;
 mod rpc;
 mod signals;
 mod stdio;
 mod undo;
+mod update;
 
 use std::ffi::OsString;
 use std::io::{IsTerminal, stdin, stdout};
@@ -61,6 +63,11 @@ fn dispatch(mut args: Args) -> Result<(), Failure> {
             args.session.session_dir = session_dir;
             listings::sessions(env, args, all, json)
         }
+        Some(Subcommand::Install(flags)) => on_runtime(packages::install(&env, flags)),
+        Some(Subcommand::Uninstall { name }) => packages::uninstall(&env, &name),
+        Some(Subcommand::Extension(action)) => on_runtime(packages::extension(&env, action)),
+        Some(Subcommand::Package(action)) => on_runtime(packages::package(&env, action)),
+        Some(Subcommand::Update(flags)) => on_runtime(update::run(&env, flags)),
         Some(Subcommand::Mcp { action }) => mcp::run(&env, action),
         Some(Subcommand::Trust { decision }) => listings::trust(&env, decision),
         Some(Subcommand::Files(action)) => on_runtime(undo::run(env, args, action)),

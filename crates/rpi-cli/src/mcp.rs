@@ -71,7 +71,7 @@ pub(crate) fn run(env: &Environment, action: McpAction) -> Result<(), Failure> {
         }
         McpAction::List => {
             let mut rows = Vec::new();
-            let scope = if is_trusted(env) { "project" } else { "project, not trusted" };
+            let scope = if trust::is_given(env) { "project" } else { "project, not trusted" };
             for (file, scope) in project.iter().map(|file| (file, scope)).chain([(&global, "global")]) {
                 rows.extend(jsonc::read::<McpFile>(file)?.value.mcp_servers.into_iter().map(|(name, config)| {
                     let target: Vec<_> = config.command.into_iter().chain(config.url).chain(config.args).collect();
@@ -87,19 +87,10 @@ pub(crate) fn run(env: &Environment, action: McpAction) -> Result<(), Failure> {
     }
 }
 
-/// The user's own change to a project that they trust does not make them say so again.
 fn change(env: &Environment, file: &Path, name: &str, value: &Value) -> Result<bool, Failure> {
-    let stays_trusted = !file.starts_with(&env.agent) && is_trusted(env);
     let key = if jsonc::read::<Value>(file)?.value.get("servers").is_some() { "servers" } else { "mcpServers" };
-    let existed = jsonc::set(file, &[key, name], value)?;
-    if stays_trusted {
-        trust::record(env, &env.cwd, Some(true))?;
-    }
-    Ok(existed)
-}
-
-fn is_trusted(env: &Environment) -> bool {
-    trust::assess(env, &env.cwd, None, &mut Vec::new()).decision == Some(true)
+    let set = || jsonc::set(file, &[key, name], value);
+    Ok(if file.starts_with(&env.agent) { set() } else { trust::keeping(env, set) }?)
 }
 
 fn pairs(items: &[String], separator: char) -> Result<BTreeMap<String, String>, Failure> {

@@ -1,5 +1,6 @@
 //! What extends rpi: plugins, their installer, and the MCP client.
 
+pub mod install;
 pub mod mcp;
 mod schema;
 

@@ -55,6 +55,9 @@ pub(crate) struct SettingsFile {
     pub allow_write: Option<Vec<PathBuf>>,
     pub permission_gate: Option<bool>,
     pub http_proxy: Option<String>,
+    pub registry_url: Option<String>,
+    pub github_url: Option<String>,
+    pub github_api_url: Option<String>,
     /// Seconds.
     pub stream_idle_timeout: Option<u32>,
     /// Milliseconds.

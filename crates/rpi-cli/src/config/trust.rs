@@ -54,6 +54,20 @@ pub(crate) fn record(env: &Environment, cwd: &Path, decision: Option<bool>) -> R
     jsonc::set(&file, &[&key(cwd)], &json!(decision)).map(drop)
 }
 
+/// Whether the working folder is trusted as it stands.
+pub(crate) fn is_given(env: &Environment) -> bool {
+    assess(env, &env.cwd, None, &mut Vec::new()).decision == Some(true)
+}
+
+/// Makes a change of the user's own to the project's code. If they trusted it before, they need not say so again.
+pub(crate) fn keeping<T, E: From<Error>>(env: &Environment, change: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+    let (was_trusted, result) = (is_given(env), change()?);
+    if was_trusted {
+        record(env, &env.cwd, Some(true))?;
+    }
+    Ok(result)
+}
+
 fn key(folder: &Path) -> String {
     folder.canonicalize().as_deref().unwrap_or(folder).display().to_string()
 }
