@@ -111,7 +111,7 @@ impl Package {
         // Built from its own manifest, a crate of the registry has another id. It is the last to finish either way.
         let own = artifacts
             .filter(|artifact| is_plugin(&artifact.target) && (how.locked || artifact.package_id == self.id))
-            .last();
+            .next_back();
         let mut files = own.ok_or_else(|| not_a_plugin(&self.name))?.filenames;
         files.retain(|file| file.extension().is_some_and(|end| end == std::env::consts::DLL_EXTENSION));
         Ok(files)
