@@ -291,6 +291,12 @@ pub(crate) enum Subcommand {
     },
     #[command(flatten)]
     Files(crate::undo::Action),
+    /// Show the configuration in force, and whatever failed to load
+    Doctor,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
 }
 
 #[derive(Clone, Debug, clap::Subcommand)]

@@ -35,7 +35,7 @@ pub(crate) struct CliHost {
     /// Whether a person is at the other end, to be asked about trust and shown a theme.
     interactive: bool,
     pub models: Models,
-    layers: Layers,
+    pub layers: Layers,
     preferences: Preferences,
     theme_watch: Option<ThemeWatch>,
     /// The MCP servers, and the folder that they were started in.

@@ -11,6 +11,7 @@ mod args;
 mod auth;
 mod config;
 mod console;
+mod doctor;
 mod events;
 mod failure;
 mod host;
@@ -22,6 +23,7 @@ mod mcp;
 mod output_schema;
 mod packages;
 mod print;
+mod reference;
 mod remote;
 mod rpc;
 mod signals;
@@ -70,6 +72,9 @@ fn dispatch(mut args: Args) -> Result<(), Failure> {
         Some(Subcommand::Update(flags)) => on_runtime(update::run(&env, flags)),
         Some(Subcommand::Mcp { action }) => mcp::run(&env, action),
         Some(Subcommand::Trust { decision }) => listings::trust(&env, decision),
+        Some(Subcommand::Doctor) => on_runtime(doctor::run(env, args)),
+        Some(Subcommand::Completions { shell }) => reference::completions(shell),
+        Some(Subcommand::Man) => reference::man_page(),
         Some(Subcommand::Files(action)) => on_runtime(undo::run(env, args, action)),
         None if args.model.list_models.is_some() => listings::models(env, args),
         None if args.session.export.is_some() => listings::export(env, args),

@@ -122,6 +122,11 @@ impl Workspace {
         self.sandbox.reconfigure(config);
     }
 
+    /// The sandbox's rule in a few words, or why this system cannot enforce it on commands.
+    pub fn sandbox_status(&self) -> Result<String, String> {
+        sandbox::status(self)
+    }
+
     /// Says where `read`, `write` and `edit` find files from now on.
     pub fn set_file_access(&self, access: FileAccess) {
         self.files.set_access(access);

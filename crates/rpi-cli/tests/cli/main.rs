@@ -6,6 +6,7 @@ mod acp;
 mod children;
 mod compaction;
 mod credentials;
+mod doctor;
 mod install;
 mod interchange;
 mod jobs;

@@ -135,7 +135,13 @@ impl Session {
             Command::GetIdentity => Now(Reply::Identity(self.log.identity()?)),
             Command::GetJournal => Now(Reply::Journal(self.log.journal()?)),
             Command::GetTree => Now(self.tree()?),
-            Command::GetContext => Now(Reply::Context(self.context_report())),
+            Command::GetContext if self.run.is_some() => Now(Reply::Context(self.context_report())),
+            Command::GetContext => {
+                self.with_tools_gathered(move |session| {
+                    session.clients.reply(reply_to, Ok(Reply::Context(session.context_report())));
+                });
+                Later
+            }
             Command::GetStats => Now(Reply::Stats(self.stats()?)),
             Command::ListModels => Now(Reply::Models(self.host.models())),
             Command::ListSessions { all, search } => {

@@ -22,12 +22,18 @@ impl Session {
         }
         // So that clients see the tools before the first prompt, if they are there by then.
         if self.attended && !self.extensions.is_empty() {
-            self.later(tools_of(self.extensions.clone()), |session, found| {
-                if session.run.is_none() {
-                    session.take_tools(found);
-                }
-            });
+            self.with_tools_gathered(|_| {});
         }
+    }
+
+    /// Calls `then` once the extensions have listed their tools. A run that has begun meanwhile keeps its own.
+    pub(super) fn with_tools_gathered(&mut self, then: impl FnOnce(&mut Self) + Send + 'static) {
+        self.later(tools_of(self.extensions.clone()), |session, found| {
+            if session.run.is_none() {
+                session.take_tools(found);
+            }
+            then(session);
+        });
     }
 
     /// Before a prompt's first request.

@@ -95,6 +95,10 @@ fn confinement(workspace: &Workspace) -> Option<Confinement> {
     Some(confinement.clone())
 }
 
+pub fn status(workspace: &Workspace) -> Result<String, String> {
+    confinement(workspace).map_or(Ok("off".to_owned()), |it| it.jail.map(|_| it.policy.summary.clone()))
+}
+
 /// The real paths of the files that tools may not read.
 pub fn hidden_files(workspace: &Workspace) -> Vec<PathBuf> {
     let State { config, hidden, .. } = &mut *lock(&workspace.sandbox.0);
