@@ -31,7 +31,7 @@ pub(crate) async fn run(env: Arc<Environment>, args: Args) -> Result<(), Failure
         report.problems.push(error.message);
     }
     let problems = std::mem::take(&mut report.problems);
-    report.add("Problems", problems.iter().map(|problem| problem.replace('\n', " ")));
+    report.add("Problems", problems.iter().flat_map(|problem| problem.lines().map(str::to_owned)));
     let mut text = console::table(&report.rows);
     env.secrets.mask(&mut text);
     console::print(&text)?;

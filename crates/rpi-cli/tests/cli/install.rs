@@ -192,12 +192,32 @@ fn with_entry(archive: &mut Vec<u8>, manifest: &mut Value, name: &str, kind: tar
     let mut builder = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
     builder.append(&header, &[][..]).unwrap();
     *archive = builder.into_inner().unwrap().finish().unwrap();
+    vouch_for(archive, manifest);
+}
+
+fn vouch_for(archive: &[u8], manifest: &mut Value) {
     let hash: String = ring::digest::digest(&ring::digest::SHA256, archive)
         .as_ref()
         .iter()
         .map(|byte| format!("{byte:02x}"))
         .collect();
     (manifest["targets"][TARGET]["size"], manifest["targets"][TARGET]["sha256"]) = (archive.len().into(), hash.into());
+}
+
+#[test]
+fn a_zip_archive_is_installed() {
+    let scratch = Scratch::new();
+    let (mirror, file) = (Mirror::start(&scratch), library(&scratch, "zipped"));
+    mirror.publish("demo", "1.0.0", &file, |archive, manifest| {
+        let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+        zip.start_file(library_name(), zip::write::SimpleFileOptions::default()).unwrap();
+        zip.write_all(&std::fs::read(&file).unwrap()).unwrap();
+        *archive = zip.finish().unwrap().into_inner();
+        manifest["targets"][TARGET]["format"] = "zip".into();
+        vouch_for(archive, manifest);
+    });
+    rpi(&scratch, &["install", "demo", "--github", "me/tools", "--version", "1.0.0"]).ok();
+    assert_eq!(installed(&scratch), "zipped");
 }
 
 #[test]

@@ -24,7 +24,7 @@ pub struct Package {
 #[derive(Clone, Copy, Debug)]
 pub struct Build {
     pub release: bool,
-    /// Uses the crate's own lock file.
+    /// Insists on the crate's own lock file.
     pub locked: bool,
     /// Lets Cargo write to stderr. Otherwise its messages come back as the error.
     pub show_progress: bool,
@@ -97,7 +97,9 @@ impl Package {
             .args(["build", "--lib", "--message-format", "json-render-diagnostics"])
             .args(how.release.then_some("--release"));
         scratch.iter().for_each(|scratch| _ = command.arg("--target-dir").arg(scratch.join("target")));
-        if how.locked {
+        // A published crate gets the versions that its author built with: newer ones, the SDK's too, can break it.
+        let locked = how.locked || scratch.is_some() && self.folder.join("Cargo.lock").exists();
+        if locked {
             command.arg("--locked").arg("--manifest-path").arg(self.folder.join("Cargo.toml"));
         } else {
             command.args(["--package", &self.id]);
@@ -110,7 +112,7 @@ impl Package {
             messages.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Artifact>(line).ok());
         // Built from its own manifest, a crate of the registry has another id. It is the last to finish either way.
         let own = artifacts
-            .filter(|artifact| is_plugin(&artifact.target) && (how.locked || artifact.package_id == self.id))
+            .filter(|artifact| is_plugin(&artifact.target) && (locked || artifact.package_id == self.id))
             .next_back();
         let mut files = own.ok_or_else(|| not_a_plugin(&self.name))?.filenames;
         files.retain(|file| file.extension().is_some_and(|end| end == std::env::consts::DLL_EXTENSION));

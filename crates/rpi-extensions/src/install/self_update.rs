@@ -63,7 +63,8 @@ impl SelfUpdate<'_> {
         let source = format!("{}/{}", self.hosts.github.trim_end_matches('/'), self.repository.slug());
         let mut install = cargo(root.path());
         install.args(["install", "--locked", "--root", ".", "--git", &source, "--tag", &release.tag(), NAME]);
-        run(install.stderr(Stdio::inherit()))?;
+        // So that the new build can update in its turn.
+        run(install.env("RPI_REPOSITORY", self.repository.url()).stderr(Stdio::inherit()))?;
         let built = root.path().join(format!("bin/rpi{}", std::env::consts::EXE_SUFFIX));
         fs::read(&built).map_err(cannot("read", &built))
     }

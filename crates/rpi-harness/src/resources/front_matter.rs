@@ -73,7 +73,7 @@ mod tests {
     #[test]
     fn descriptions_load_as_people_write_them() {
         check("description: Use when: tests fail", "Use when: tests fail");
-        check("description: Fix issue #12 [fast]\n  and: more\nname: x", "Fix issue #12 [fast] and: more");
+        check("description: Use colour #12 [fast]\n  and: more\nname: x", "Use colour #12 [fast] and: more");
         check("description: \"Quoted: \\\"yes\\\"\"", "Quoted: \"yes\"");
         check("description: \"Ship\" means deploy", "\"Ship\" means deploy");
         check("description: |\n  One\n  Two\nmeta:\n  a: [1]", "One\nTwo\n");
