@@ -108,12 +108,10 @@ impl Package {
             command.stderr(Stdio::inherit());
         }
         let messages = run(&mut command)?;
-        let artifacts =
+        let mut artifacts =
             messages.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Artifact>(line).ok());
         // Built from its own manifest, a crate of the registry has another id. It is the last to finish either way.
-        let own = artifacts
-            .filter(|artifact| is_plugin(&artifact.target) && (locked || artifact.package_id == self.id))
-            .next_back();
+        let own = artifacts.rfind(|artifact| is_plugin(&artifact.target) && (locked || artifact.package_id == self.id));
         let mut files = own.ok_or_else(|| not_a_plugin(&self.name))?.filenames;
         files.retain(|file| file.extension().is_some_and(|end| end == std::env::consts::DLL_EXTENSION));
         Ok(files)
