@@ -43,6 +43,11 @@ pub trait Conversation: Send {
         async { Ok(()) }
     }
 
+    /// Runs after each turn, before queued input is taken: the last chance to queue some.
+    fn after_turn(&mut self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
     /// Records the input that is due, and returns whether there was any. `finished`: the model has no more to do.
     fn take_queued(&mut self, _finished: bool) -> Result<bool, Error> {
         Ok(false)

@@ -18,6 +18,7 @@ pub async fn run(conversation: &mut impl Conversation, cancel: &CancellationToke
         conversation.emit(Event::TurnEnd);
         let finished = turn?;
         turns += 1;
+        conversation.after_turn().await;
         if cancel.is_cancelled() {
             return Err(Halt::Aborted);
         }

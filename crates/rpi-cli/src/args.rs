@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use clap::error::{ContextKind, ErrorKind};
 use clap::{Parser, ValueEnum, value_parser};
 use rpi_extensions::mcp::ServerConfig;
 use rpi_protocol::{SandboxMode, ThinkingLevel};
 
 use crate::config::Environment;
+use crate::dev::{Dev, DevArgs};
+use crate::host::plugins::{ForeignFlag, Preloaded};
 
 pub(crate) const DEFAULT_PORT: u16 = 9800;
 /// Flags of several letters after one dash, which clap would read as a cluster.
@@ -67,6 +71,8 @@ pub(crate) struct Args {
     pub tools: ToolArgs,
     #[command(flatten, next_help_heading = "Resources")]
     pub resources: ResourceArgs,
+    #[command(flatten, next_help_heading = "Plugins")]
+    pub plugins: PluginArgs,
     #[command(flatten, next_help_heading = "Remote")]
     pub remote: RemoteArgs,
     /// A preset, the name of a theme file, or its path
@@ -216,6 +222,22 @@ pub(crate) struct ResourceArgs {
     pub local_only: bool,
 }
 
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct PluginArgs {
+    /// Load this plugin too
+    #[arg(short, long, value_name = "FILE")]
+    pub extension: Vec<PathBuf>,
+    /// Load the plugins in this folder too (-ed)
+    #[arg(long, value_name = "DIR")]
+    pub extensions_dir: Vec<PathBuf>,
+    #[arg(skip)]
+    pub foreign_flags: Vec<ForeignFlag>,
+    #[arg(skip)]
+    pub preloaded: Preloaded,
+    #[arg(skip)]
+    pub dev: Option<Arc<Dev>>,
+}
+
 impl SessionArgs {
     /// Forgets which session the flags chose, and chooses this one or a new one.
     pub fn select(&mut self, session: Option<String>) {
@@ -235,7 +257,7 @@ pub(crate) struct RemoteArgs {
     #[arg(long, default_value_t = DEFAULT_PORT, requires = "server")]
     pub port: u16,
     /// Work in a session on that server. Tools, limits and resources are the server's to choose
-    #[arg(long, value_name = "HOST:PORT", conflicts_with_all = ["ToolArgs", "ResourceArgs", "api_key", "base_url", "session_dir", "max_turns", "max_cost"])]
+    #[arg(long, value_name = "HOST:PORT", conflicts_with_all = ["ToolArgs", "ResourceArgs", "PluginArgs", "api_key", "base_url", "session_dir", "max_turns", "max_cost"])]
     pub connect: Option<String>,
     /// The server's token, else RPI_SERVER_TOKEN. Given to --server, it keeps an earlier token valid
     #[arg(long)]
@@ -284,6 +306,10 @@ pub(crate) enum Subcommand {
         #[command(subcommand)]
         action: McpAction,
     },
+    /// Build the plugin in this folder, run with it, and reload it when it changes
+    Dev(DevArgs),
+    /// As dev, with no other plugin
+    DevLocal(DevArgs),
     /// Say whether this folder's .rpi resources may load
     Trust {
         #[arg(value_enum, default_value_t)]
@@ -385,12 +411,38 @@ pub(crate) enum TrustDecision {
 impl Args {
     pub fn read(arguments: impl Iterator<Item = OsString>) -> Result<Self, clap::Error> {
         let mut ended = false;
-        Self::try_parse_from(arguments.map(|argument| {
+        let arguments = arguments.map(|argument| {
             ended |= argument == "--";
             let long = LONG_SHORTS.iter().find(|(short, _)| !ended && argument == *short);
             long.map_or(argument, |(_, long)| long.into())
-        }))
+        });
+        let (mut arguments, mut foreign): (Vec<_>, _) = (arguments.collect(), Vec::new());
+        let mut first_error = None;
+        loop {
+            match Self::try_parse_from(&arguments) {
+                Ok(args) if args.subcommand.is_some() => return first_error.map_or(Ok(args), Err),
+                Ok(args) => return Ok(Self { plugins: PluginArgs { foreign_flags: foreign, ..args.plugins }, ..args }),
+                Err(error) => match take_foreign_flag(&mut arguments, &error) {
+                    Some(flag) => {
+                        foreign.push(flag);
+                        first_error.get_or_insert(error);
+                    }
+                    None => return Err(error),
+                },
+            }
+        }
     }
+}
+
+/// Takes out the long flag that `error` is about, with the next argument as its value unless that is a flag or a file.
+fn take_foreign_flag(arguments: &mut Vec<OsString>, error: &clap::Error) -> Option<ForeignFlag> {
+    let flag = error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument)?.to_string();
+    let name = flag.strip_prefix("--").filter(|name| !name.is_empty())?.to_owned();
+    let at = arguments.iter().position(|it| it.to_str().and_then(|it| it.split('=').next()) == Some(&flag))?;
+    let joined = arguments.remove(at).to_str()?.split_once('=').map(|(_, value)| value.to_owned());
+    let takes_next = arguments.get(at).and_then(|next| next.to_str()).is_some_and(|next| !next.starts_with(['-', '@']));
+    let text = joined.or_else(|| takes_next.then(|| arguments.remove(at).to_string_lossy().into_owned()));
+    Some(ForeignFlag { name, value: text.map_or(true.into(), Into::into), complaint: error.to_string() })
 }
 
 fn sandbox_mode(name: &str) -> Result<SandboxMode, String> {

@@ -48,6 +48,7 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let code = match error.code {
             ErrorCode::Config | ErrorCode::NoCredential | ErrorCode::Invalid => 2,
+            ErrorCode::Vetoed => 3,
             ErrorCode::Limit => 4,
             _ => 1,
         };

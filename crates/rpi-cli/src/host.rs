@@ -2,6 +2,8 @@
 
 mod commands;
 mod extensions;
+pub(crate) mod plugins;
+mod stderr;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -12,6 +14,7 @@ use std::time::Duration;
 use rpi_agent::{BoxFuture, Rules};
 use rpi_ai::{HttpProvider, Model, Network, NetworkConfig};
 use rpi_extensions::mcp::Mcp;
+use rpi_extensions::plugins::Discovered;
 use rpi_harness::resources::Resources;
 use rpi_harness::{Connection, Extension, Host, HostReply, Settings, Store, WeakSessionHandle};
 use rpi_protocol::{Error, ErrorCode, HostCommand, ModelInfo, Preferences, ThinkingLevel};
@@ -40,6 +43,9 @@ pub(crate) struct CliHost {
     theme_watch: Option<ThemeWatch>,
     /// The MCP servers, and the folder that they were started in.
     mcp: Option<(PathBuf, Arc<Mcp>)>,
+    plugins: Option<plugins::Loaded>,
+    /// Whether somebody can answer a plugin's questions.
+    attended: bool,
     /// Settings that were read in order to find the session, kept so that starting it need not read them again.
     read_ahead: Option<Settings>,
 }
@@ -55,6 +61,8 @@ impl CliHost {
             preferences: Preferences::default(),
             theme_watch: None,
             mcp: None,
+            plugins: None,
+            attended: interactive,
             read_ahead: None,
         }
     }
@@ -166,7 +174,13 @@ impl CliHost {
     }
 
     fn theme_folders(&self) -> Vec<PathBuf> {
-        if self.args.resources.no_themes { Vec::new() } else { self.layers.both(&self.env, "themes") }
+        let folder = |path: PathBuf| path.parent().filter(|_| path.is_file()).map(Path::to_owned).unwrap_or(path);
+        let added = self.discovered().themes.into_iter().map(folder).collect();
+        if self.args.resources.no_themes { Vec::new() } else { [self.layers.both(&self.env, "themes"), added].concat() }
+    }
+
+    fn discovered(&self) -> Discovered {
+        self.plugins.as_ref().map(|loaded| loaded.plugins.discovered()).unwrap_or_default()
     }
 
     fn read_preferences(&mut self, warnings: &mut Vec<String>) {
@@ -228,7 +242,11 @@ impl Host for CliHost {
     }
 
     fn resources(&mut self, _: &Path) -> Resources {
-        resources::load(&self.env, &self.layers, &self.args.resources)
+        let (flags, Discovered { skills, templates, .. }) = (&self.args.resources, self.discovered());
+        let mut resources = resources::load(&self.env, &self.layers, flags);
+        skills.iter().filter(|_| !flags.no_skills).for_each(|path| resources.load_skills(path));
+        templates.iter().filter(|_| !flags.no_prompt_templates).for_each(|path| resources.load_templates(path));
+        resources
     }
 
     fn extensions(&mut self, session: &WeakSessionHandle) -> Vec<Arc<dyn Extension>> {

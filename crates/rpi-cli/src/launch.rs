@@ -56,6 +56,7 @@ pub(crate) async fn launch(env: Arc<Environment>, args: &Args, audience: Audienc
     let mut host = CliHost::new(env, args.clone(), audience == Audience::Person);
     let store = host.first_settings()?.store.clone();
     let opened = open(&store, &args.session)?;
+    let plugins = host.start_plugins(audience != Audience::Nobody).await;
     let named = named_model(&host, &args.model)?;
     if args.model.api_key.is_some() || args.model.base_url.is_some() {
         pin_flags(&mut host, &args.model, named.as_ref().map(|(model, _)| model), &opened)?;
@@ -74,7 +75,14 @@ pub(crate) async fn launch(env: Arc<Environment>, args: &Args, audience: Audienc
         attended: audience != Audience::Nobody,
     };
     let cwd = store.folder_of(&opened.log);
-    Session::start(host, opened, cwd, options)
+    let session = Session::start(host, opened, cwd, options)?;
+    if let Some(plugins) = plugins
+        && let Err(veto) = plugins.begin().await
+    {
+        session.attach().call(Command::Close).await?;
+        return Err(veto);
+    }
+    Ok(session)
 }
 
 /// The file of the session that the flags choose to continue, if they choose one.

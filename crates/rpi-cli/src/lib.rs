@@ -11,6 +11,7 @@ mod args;
 mod auth;
 mod config;
 mod console;
+mod dev;
 mod doctor;
 mod events;
 mod failure;
@@ -43,23 +44,27 @@ use self::failure::Failure;
 /// Runs rpi with this command line, whose first item is the program's name. It uses the process's environment and
 /// standard streams, and builds its own runtime, so it must not be called from async code.
 pub fn run(arguments: impl IntoIterator<Item: Into<OsString>>) -> ExitCode {
-    let args = match Args::read(arguments.into_iter().map(Into::into)) {
-        Ok(args) => args,
-        Err(error) => {
-            // With nowhere to print to, the exit code still tells.
-            let _ = error.print();
-            return ExitCode::from(error.exit_code() as u8);
-        }
-    };
-    match dispatch(args) {
+    match Args::read(arguments.into_iter().map(Into::into)).map_err(|error| refuse(&error)).and_then(dispatch) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => failure.report(),
     }
 }
 
+/// Prints what is wrong with the command line, or the help that it asks for.
+fn refuse(error: &clap::Error) -> Failure {
+    // With nowhere to print to, the exit code still tells.
+    let _ = error.print();
+    Failure::quiet(error.exit_code() as u8)
+}
+
 fn dispatch(mut args: Args) -> Result<(), Failure> {
     let env = Arc::new(Environment::of_process()?);
+    if !args.plugins.foreign_flags.is_empty() {
+        on_runtime(host::plugins::check_flags(&env, &args))?;
+    }
     match args.subcommand.take() {
+        Some(Subcommand::Dev(flags)) => dev::run(&env, flags, false),
+        Some(Subcommand::DevLocal(flags)) => dev::run(&env, flags, true),
         Some(Subcommand::Auth { action }) => auth::run(&env, action),
         Some(Subcommand::Sessions { all, json, session_dir }) => {
             args.session.session_dir = session_dir;
@@ -83,9 +88,13 @@ fn dispatch(mut args: Args) -> Result<(), Failure> {
     }
 }
 
-async fn converse(env: Arc<Environment>, args: Args) -> Result<(), Failure> {
+fn opens_interface(env: &Environment, args: &Args) -> bool {
     let on_terminal = stdin().is_terminal() && stdout().is_terminal() || env.is_on("RPI_FORCE_TUI");
-    if on_terminal && !args.print && args.output_schema.is_none() && args.mode == args::Mode::Text {
+    on_terminal && !args.print && args.output_schema.is_none() && args.mode == args::Mode::Text
+}
+
+async fn converse(env: Arc<Environment>, args: Args) -> Result<(), Failure> {
+    if opens_interface(&env, &args) {
         return interactive::run(env, args).await;
     }
     if args.session.resume {

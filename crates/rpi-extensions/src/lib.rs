@@ -2,6 +2,7 @@
 
 pub mod install;
 pub mod mcp;
+pub mod plugins;
 mod schema;
 
 pub use schema::Schema;

@@ -21,7 +21,7 @@ mod task;
 pub use builder::Builder;
 pub use compaction::CompactionSettings;
 pub use export::{export, export_name, fenced};
-pub use extension::Extension;
+pub use extension::{Extension, Moment};
 pub use host::{Connection, Host, HostReply, Settings};
 pub use session::{ChildJob, ChildReport, Options, Session, SessionHandle, WeakSessionHandle};
 pub use store::Store;

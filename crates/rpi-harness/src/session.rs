@@ -12,6 +12,7 @@ mod extensions;
 mod handle;
 mod jobs;
 mod model;
+mod outside;
 mod prompt;
 mod queries;
 mod queue;
@@ -20,6 +21,7 @@ mod saving;
 mod toolset;
 mod undo;
 
+use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::path::PathBuf;
 use std::pin::pin;
@@ -30,7 +32,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use rpi_agent::BoxFuture;
 use rpi_ai::Preamble;
-use rpi_protocol::{Entry, EntryBody, Error, Event, Message, Notice, Request, ThinkingLevel, ToolCall};
+use rpi_protocol::{Decor, Entry, EntryBody, Error, Event, Message, Notice, Request, ThinkingLevel, ToolCall};
 use rpi_tools::{JobChange, Workspace};
 use tokio::sync::{mpsc, oneshot};
 
@@ -64,6 +66,11 @@ pub struct Session {
     /// Set in a child agent.
     parent: Option<WeakSessionHandle>,
     extensions: Vec<Arc<dyn Extension>>,
+    /// In a child agent, its parent's extensions, which must admit its calls too.
+    inherited: Vec<Arc<dyn Extension>>,
+    decor: Decor,
+    /// What an extension made of the system prompt, for the latest prompt.
+    system_override: Option<String>,
     settings: Settings,
     resources: Resources,
     cwd: PathBuf,
@@ -86,6 +93,8 @@ pub struct Session {
     attended: bool,
     clients: Clients,
     inbox: mpsc::UnboundedReceiver<Input>,
+    /// Commands that need the session to themselves, and came when no run was under way.
+    postponed: VecDeque<(ReplyTo, commands::Idle)>,
     /// Slow work that commands started. Each ends with what to do about its result.
     tasks: FuturesUnordered<BoxFuture<'static, Action>>,
     /// Set once the session is to end: the clients that wait to hear that it has.
@@ -118,9 +127,12 @@ impl Session {
 
     async fn live(mut self) {
         while self.closing.is_none() {
-            let input = self.next_input().await;
-            if let Some((reply_to, command)) = self.take(input).await {
+            if let Some((reply_to, command)) = self.postponed.pop_front() {
                 self.serve_idle(reply_to, command).await;
+            } else {
+                let input = self.next_input().await;
+                let command = self.take(input).await;
+                self.postponed.extend(command);
             }
         }
         self.workspace.shutdown().await;
@@ -144,8 +156,10 @@ impl Session {
                 input = self.next_input() => input,
                 output = &mut future => return output,
             };
-            if let Some((reply_to, _)) = self.take(input).await {
-                self.clients.reply(reply_to, Err(commands::busy()));
+            match self.take(input).await {
+                Some(command) if self.run.is_none() && self.closing.is_none() => self.postponed.push_back(command),
+                Some((reply_to, _)) => self.clients.reply(reply_to, Err(commands::busy())),
+                None => {}
             }
         }
     }

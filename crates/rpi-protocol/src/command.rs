@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Answer, Content, Message, Restore, ThinkingLevel, present};
+use crate::{Answer, Content, Gesture, Message, Restore, ThinkingLevel, present};
 
 /// A command, and the id that its one [`Event::Reply`](crate::Event::Reply) will carry.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,6 +79,13 @@ pub enum Command {
         #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
         data: Option<Value>,
     },
+    /// Adds a message to the conversation, and never starts a run: `Appended`. During one, it waits until no call is
+    /// open; a user's message then gets an answer.
+    AppendMessage {
+        message: Box<Message>,
+    },
+    /// Passes a key or an edit on to the extensions.
+    Gesture(Gesture),
 
     /// *Idle.* Makes `target` the leaf (`None`: before the root), and sends every client a snapshot. With `summarize`
     /// this is a run, which first summarises the branch left behind.

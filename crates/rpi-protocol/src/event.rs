@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AssistantMessage, Delta, Entry, Error, Job, Meter, Question, Queued, Reply, Snapshot, State, ToolCall, ToolOutput,
+    AssistantMessage, Decor, Delta, Entry, Error, Job, Meter, Question, Queued, Reply, Show, Snapshot, State, ToolCall,
+    ToolOutput,
 };
 
 /// A client's first event is a `Snapshot`. A prompt's run then reads:
@@ -75,6 +76,8 @@ pub enum Event {
         id: String,
     },
     Notice(Notice),
+    Decor(Decor),
+    Show(Show),
 }
 
 impl Event {

@@ -6,6 +6,7 @@
 
 mod client;
 mod command;
+mod decor;
 mod details;
 mod entry;
 mod event;
@@ -18,6 +19,7 @@ mod undo;
 
 pub use client::*;
 pub use command::*;
+pub use decor::*;
 pub use details::*;
 pub use entry::*;
 pub use event::*;

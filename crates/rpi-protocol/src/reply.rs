@@ -92,6 +92,8 @@ pub enum ErrorCode {
     /// The run reached its limit on turns or cost.
     Limit,
     Unsupported,
+    /// A plugin refused to let the session start.
+    Vetoed,
     /// The session has ended.
     Closed,
 }

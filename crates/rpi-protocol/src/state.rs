@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AssistantMessage, Delivery, Entry, Message, Question, Run, ThinkingLevel, ToolCall, Usage};
+use crate::{AssistantMessage, Decor, Delivery, Entry, Message, Question, Run, ThinkingLevel, ToolCall, Usage};
 
 /// A session at one moment. The events that follow it carry on from there.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,6 +23,7 @@ pub struct Snapshot {
     pub questions: Vec<Question>,
     /// The conversation ends in something that the model has not answered.
     pub unanswered: bool,
+    pub decor: Decor,
 }
 
 /// Consecutive entries of a branch, oldest first.

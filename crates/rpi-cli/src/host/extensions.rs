@@ -11,7 +11,7 @@ use crate::mcp;
 
 impl CliHost {
     pub(super) fn load_extensions(&mut self, session: &WeakSessionHandle) -> Vec<Arc<dyn Extension>> {
-        self.load_mcp(session).into_iter().collect()
+        [self.load_mcp(session), self.load_plugins(session)].into_iter().flatten().collect()
     }
 
     /// Servers that are running and unchanged go on. Without any, only a person needs the `/mcp` command.

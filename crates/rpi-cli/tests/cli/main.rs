@@ -12,6 +12,7 @@ mod interchange;
 mod jobs;
 mod mcp;
 mod modes;
+mod plugins;
 mod providers;
 mod real_server;
 mod remote;

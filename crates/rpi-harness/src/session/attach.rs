@@ -13,7 +13,7 @@ use super::{Input, Options, Session, WeakSessionHandle};
 use crate::context::Context;
 use crate::log::Opened;
 use crate::task::Task;
-use crate::{Host, Store};
+use crate::{Host, Moment, Store};
 
 impl Session {
     pub(super) fn new(
@@ -33,6 +33,9 @@ impl Session {
             handle,
             parent: None,
             extensions: Vec::new(),
+            inherited: Vec::new(),
+            decor: Default::default(),
+            system_override: None,
             settings,
             resources: Default::default(),
             cwd,
@@ -51,6 +54,7 @@ impl Session {
             attended: options.attended,
             clients: Default::default(),
             inbox,
+            postponed: Default::default(),
             tasks: FuturesUnordered::new(),
             closing: None,
         };
@@ -67,6 +71,7 @@ impl Session {
 
     /// Leaves this log for another. On failure nothing has changed.
     pub(super) async fn switch_to(&mut self, opened: Opened) -> Result<(), Error> {
+        self.reach(Moment::Switch { to: &opened.log.header().id }).await;
         self.save_now().await?;
         let cwd = self.settings.store.folder_of(&opened.log);
         self.settings = self.host.settings(&cwd)?;
@@ -98,6 +103,7 @@ impl Session {
     }
 
     pub(super) async fn fork(&mut self, reference: Option<&str>, entry_id: Option<&str>) -> Result<(), Error> {
+        self.reach(Moment::Fork { entry_id }).await;
         let store = &self.settings.store;
         let log = match reference {
             Some(reference) => {

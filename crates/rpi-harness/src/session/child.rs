@@ -125,10 +125,12 @@ impl Session {
             options,
         )?;
         let is_added = |tool: &Arc<dyn Tool>| !self.tools.built_in.iter().any(|own| Arc::ptr_eq(own, tool));
-        child.provide_tools("parent", offered.into_iter().filter(is_added).collect());
+        let own: Vec<_> = self.extensions.iter().flat_map(|it| it.tools_in(&child.downgrade())).collect();
+        let for_child = |tool: Arc<dyn Tool>| own.iter().find(|it| it.spec() == tool.spec()).cloned().unwrap_or(tool);
+        child.provide_tools("parent", offered.into_iter().filter(is_added).map(for_child).collect());
         self.tools.file_access.iter().for_each(|access| child.set_file_access(access.clone()));
-        let parent = self.handle.clone();
-        child.act(|child| child.parent = Some(parent));
+        let (parent, extensions) = (self.handle.clone(), self.extensions.clone());
+        child.act(|child| (child.parent, child.inherited) = (Some(parent), extensions));
         Ok(child)
     }
 

@@ -1,12 +1,19 @@
 //! The clients that are attached, and the questions that wait for one of them.
 
+use std::sync::Arc;
+
 use rpi_agent::new_id;
 use rpi_protocol::{Answer, Error, ErrorCode, Event, EventSink, Notice, Question, Reply};
 use tokio::sync::oneshot;
 
+use crate::Extension;
+
 #[derive(Default)]
 pub(super) struct Clients {
     sinks: Vec<(u64, EventSink)>,
+    /// The clients that extensions make for their own commands. No person reads these.
+    quiet: Vec<(u64, EventSink)>,
+    pub observers: Vec<Arc<dyn Extension>>,
     /// Notices from before anyone was attached, which the first client gets.
     unheard: Vec<Notice>,
     questions: Vec<(Question, oneshot::Sender<Option<Answer>>)>,
@@ -25,7 +32,15 @@ impl Clients {
         self.sinks.push((id, sink));
     }
 
+    pub fn add_quiet(&mut self, id: u64, sink: EventSink) {
+        self.quiet.retain(|(_, sink)| !sink.is_closed());
+        self.quiet.push((id, sink));
+    }
+
     pub fn send(&mut self, event: Event) {
+        self.observers.iter().for_each(|observer| observer.observe(&event));
+        self.quiet.retain(|(_, sink)| !sink.is_closed());
+        self.quiet.iter().for_each(|(_, sink)| sink.send(event.clone()));
         self.sinks.retain(|(_, sink)| !sink.is_closed());
         if let Some(((_, last), others)) = self.sinks.split_last() {
             others.iter().for_each(|(_, sink)| sink.send(event.clone()));
@@ -38,7 +53,7 @@ impl Clients {
     }
 
     pub fn reply(&mut self, to: ReplyTo, result: Result<Reply, Error>) {
-        if let Some((_, sink)) = self.sinks.iter().find(|(id, _)| *id == to.client) {
+        if let Some((_, sink)) = self.sinks.iter().chain(&self.quiet).find(|(id, _)| *id == to.client) {
             sink.send(Event::Reply { id: to.id, result });
         }
     }

@@ -7,7 +7,7 @@ use super::Session;
 use super::clients::ReplyTo;
 use super::run::Work;
 use crate::resources::first_word;
-use crate::{HostReply, export, export_name, start_of};
+use crate::{HostReply, Moment, export, export_name, start_of};
 
 /// A command that needs the session to itself.
 pub(super) enum Idle {
@@ -43,6 +43,9 @@ impl Session {
 
     pub(super) async fn serve_idle(&mut self, reply_to: ReplyTo, command: Idle) {
         let done = |result: Result<(), Error>| result.map(|()| Reply::Done);
+        if let Idle::Navigate(target) | Idle::Run(Work::Navigate { target, .. }) = &command {
+            self.reach(Moment::Navigate { target: target.as_deref() }).await;
+        }
         let result = match command {
             Idle::Run(work) => return self.perform(reply_to, work).await,
             Idle::Continue if self.context.is_unanswered() || self.queue.has_input() => {
@@ -56,7 +59,10 @@ impl Session {
             },
             Idle::Open(reference) => done(self.open(&reference).await),
             Idle::Fork { reference, entry_id } => done(self.fork(reference.as_deref(), entry_id.as_deref()).await),
-            Idle::Reload => done(self.reload()),
+            Idle::Reload => match self.reload() {
+                Ok(()) => return self.reply_when_settled(reply_to),
+                Err(error) => Err(error),
+            },
             Idle::PreviewRestore(restore) => self.preview_restore(restore).await,
             Idle::Restore { restore, overwrite } => self.restore(restore, overwrite).await,
         };
@@ -102,6 +108,16 @@ impl Session {
                 self.log.set_label(&entry_id, self.tidy(label).as_deref()).map(done)?
             }
             Command::AppendEntry { custom_type, data } => Now(self.append_custom(custom_type, data)?),
+            Command::AppendMessage { message } => {
+                if nests_too_deep(&serde_json::json!(message)) {
+                    return Err(Error::new(ErrorCode::Invalid, "the message is nested more than 100 levels deep"));
+                }
+                Now(Reply::Appended { id: self.append_message(*message)? })
+            }
+            Command::Gesture(gesture) => {
+                self.extensions.iter().for_each(|extension| extension.reach(&Moment::Gesture(&gesture)));
+                Now(Reply::Done)
+            }
 
             Command::Navigate { target, summarize: false, .. } => WhenIdle(Idle::Navigate(target)),
             Command::Navigate { target, instructions, .. } => {

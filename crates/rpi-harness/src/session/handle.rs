@@ -75,9 +75,17 @@ pub struct WeakSessionHandle {
 impl WeakSessionHandle {
     /// Tells the session's clients something, if it is still there.
     pub fn notify(&self, notice: Notice) {
-        if let Some(handle) = self.upgrade() {
-            handle.act(|session| session.notify(notice));
-        }
+        self.act(|session| session.notify(notice));
+    }
+
+    /// A client that gets no first snapshot, and does not keep the session alive.
+    pub fn client(&self) -> Client {
+        let (id, session) = (self.clients.fetch_add(1, Ordering::Relaxed), self.clone());
+        let (client, sink) = Client::new(move |request| {
+            session.upgrade().into_iter().zip([request]).for_each(|(it, request)| it.send(Input::Request(id, request)));
+        });
+        self.act(move |session| session.clients.add_quiet(id, sink));
+        client
     }
 
     /// `None` once the session has ended, or is ending for want of clients.

@@ -31,6 +31,7 @@ impl Session {
             running_calls: run.map(|run| run.running_calls.clone()).unwrap_or_default(),
             questions: self.clients.questions(),
             unanswered: run.is_none() && self.context.is_unanswered(),
+            decor: self.decor.clone(),
         }
     }
 

@@ -13,7 +13,7 @@ use crate::log::Record;
 pub(super) struct Queue {
     pub items: Vec<Queued>,
     /// For the model, from rpi itself. They wait only until no call is open, and never prolong a run.
-    notes: Vec<Arc<Message>>,
+    notes: Vec<(String, Arc<Message>)>,
     /// A prompt joined a run that takes no input, and so needs a run of its own.
     pub wants_run: bool,
 }
@@ -67,13 +67,22 @@ impl Session {
 
     /// Tells the model something: now if the session is idle, else before the next request or at the end of the run.
     pub(super) fn tell(&mut self, message: Message) -> Result<(), Error> {
-        self.queue.notes.push(self.masked(message));
-        if self.run.is_none() { self.deliver_notes() } else { Ok(()) }
+        self.append_message(message).map(drop)
+    }
+
+    /// As [`Self::tell`], except that a user's message joins a run under way. Returns the id of its entry.
+    pub(super) fn append_message(&mut self, message: Message) -> Result<String, Error> {
+        let (id, message) = (new_id(), self.masked(message));
+        if self.run.is_some() && matches!(*message, Message::User(_)) {
+            return self.enqueue(message, Delivery::Steer);
+        }
+        self.queue.notes.push((id.clone(), message));
+        if self.run.is_none() { self.deliver_notes().map(|()| id) } else { Ok(id) }
     }
 
     pub(super) fn deliver_notes(&mut self) -> Result<(), Error> {
         let mut notes = std::mem::take(&mut self.queue.notes).into_iter();
-        notes.try_for_each(|message| self.append(new_id(), EntryBody::Message { message }).map(drop))
+        notes.try_for_each(|(id, message)| self.append(id, EntryBody::Message { message }).map(drop))
     }
 
     fn queue_changed(&mut self) -> Result<(), Error> {

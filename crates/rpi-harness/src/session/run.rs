@@ -14,6 +14,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::Session;
 use super::clients::ReplyTo;
 use super::saving::Partial;
+use crate::Moment;
 use crate::log::Record;
 
 pub(super) enum Work {
@@ -132,12 +133,15 @@ impl Session {
         self.record_choices()?;
         self.deliver(Delivery::NextRun)?;
         let prompted = prompt.is_some();
-        if let Some(message) = prompt {
+        if let Some(message) = prompt.clone() {
             self.append(new_id(), EntryBody::Message { message })?;
         }
         self.take_queued(!prompted)?;
         self.gather_tools().await?;
         self.warn_of_missing_tools();
+        if let Some(prompt) = &prompt {
+            self.adapt_system_prompt(prompt).await?;
+        }
         self.undo_run_started();
         let result = rpi_agent::run(self, cancel).await;
         self.queue.wants_run = false;
@@ -232,6 +236,8 @@ impl Conversation for Session {
             room: model.window.saturating_sub(used).saturating_sub(estimated / 8 + 64),
             cache_key: Some(&self.log.header().id),
         };
+        let moment = Moment::Request { model: model.provider.model(), thinking, messages: request.messages };
+        self.extensions.iter().for_each(|extension| extension.reach(&moment));
         Ok((Draft::new(model.provider.model()), model.provider.stream(&request)))
     }
 
@@ -260,7 +266,12 @@ impl Conversation for Session {
     }
 
     async fn admit(&mut self, call: &ToolCall, tool: &dyn Tool) -> Result<(), String> {
-        if tool.read_only() { Ok(()) } else { self.before_change(call).await }
+        self.ask_extensions_about(call).await?;
+        if tool.read_only() || self.cancel_token().is_cancelled() { Ok(()) } else { self.before_change(call).await }
+    }
+
+    async fn after_turn(&mut self) {
+        self.let_extensions_settle().await;
     }
 
     fn take_queued(&mut self, finished: bool) -> Result<bool, Error> {

@@ -52,6 +52,12 @@ impl Toolset {
         self.active = self.all().into_iter().filter(is_active).map(|(tool, _)| tool.clone()).collect();
     }
 
+    /// The built-in tools whose place `tools` would take, and that nothing has taken yet.
+    pub fn displaced_by(&self, tools: &[Arc<dyn Tool>]) -> Vec<String> {
+        let own = self.all().into_iter().filter(|(_, added)| !added).map(|(tool, _)| &tool.spec().name);
+        own.filter(|name| tools.iter().any(|tool| tool.spec().name == **name)).cloned().collect()
+    }
+
     pub fn is_active(&self, name: &str) -> bool {
         self.active.iter().any(|tool| tool.spec().name == name)
     }
@@ -73,7 +79,7 @@ impl Session {
         self.tools.activate(&self.settings);
         let parts: Vec<_> = self.system_parts().into_iter().map(|(_, text)| text).collect();
         let tools = self.tools.active.iter().map(|tool| tool.spec().clone()).collect();
-        let preamble = Preamble { system: parts.join("\n\n"), tools };
+        let preamble = Preamble { system: self.system_override.clone().unwrap_or_else(|| parts.join("\n\n")), tools };
         if *self.preamble != preamble {
             self.preamble_tokens = text_tokens(&preamble.system) + preamble.tools.iter().map(tool_tokens).sum::<u64>();
             self.preamble = Arc::new(preamble);

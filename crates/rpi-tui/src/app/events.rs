@@ -51,14 +51,17 @@ impl App {
             Event::QuestionClosed { id } => self.modals.retain(|modal| modal.question.as_ref() != Some(&id)),
             Event::Notice(Notice::Info(text)) => self.say(text),
             Event::Notice(Notice::Warning(text)) => self.warn(text),
+            Event::Decor(decor) => self.extras.decor = decor,
+            Event::Show(show) => self.show(show),
             Event::TurnStart | Event::TurnEnd | Event::CompactionStart { .. } | Event::CompactionEnd { .. } => {}
         }
     }
 
     fn attach(&mut self, snapshot: Snapshot) {
-        let Snapshot { state, meter, recent, queue, jobs, run, answer, running_calls, questions, unanswered } =
+        let Snapshot { state, meter, recent, queue, jobs, run, answer, running_calls, questions, unanswered, decor } =
             snapshot;
         let (first, same_session) = (!self.attached, state.session_id == self.state.session_id);
+        self.extras.decor = decor;
         self.feed.end_run(None);
         self.modals.retain(|modal| modal.question.is_none());
         (self.meter, self.queue, self.jobs, self.status, self.reading) = (meter, queue, jobs, None, None);

@@ -25,6 +25,10 @@ impl App {
         if self.reader_key(key) || self.modal_key(key) || self.completion_key(key) {
             return;
         }
+        // A shortcut cannot take away a key that interrupts or sends.
+        if self.shortcut_key(key) && action.is_none() {
+            return;
+        }
         if !action.is_some_and(|action| self.modals.is_empty() && self.act(action, primed == Some(action))) {
             self.edit(key);
         }

@@ -2,6 +2,7 @@
 //! never waits, and never touches the terminal.
 
 mod completing;
+mod decor;
 mod events;
 mod footer;
 mod input;
@@ -45,6 +46,7 @@ pub struct App {
     status: Option<Status>,
     has_conversation: bool,
     pub last_error: Option<Error>,
+    extras: decor::Extras,
 
     pub feed: Feed,
     pub editor: Editor,
@@ -98,6 +100,7 @@ impl App {
             status: None,
             has_conversation: false,
             last_error: None,
+            extras: Default::default(),
             feed: Feed::default(),
             editor: Editor::default(),
             history: History::new(options.state_dir.clone()),
@@ -169,12 +172,18 @@ impl App {
     /// Does what has come due. Called before each frame.
     pub fn settle(&mut self) {
         self.empty_outbox();
+        self.settle_extras();
         self.save_draft_when_due();
     }
 
     /// When the next frame is due without any input or event. An idle interface has no such time.
     pub fn deadline(&self) -> Option<Instant> {
         let spinning = self.status.as_ref().filter(|_| !self.is_asking());
-        spinning.map(Status::next_tick).into_iter().chain(self.save_at).min()
+        spinning
+            .map(Status::next_tick)
+            .into_iter()
+            .chain(self.save_at)
+            .chain(self.extras.sending.map(|(due, _)| due))
+            .min()
     }
 }

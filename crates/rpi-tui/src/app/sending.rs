@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use rpi_protocol::{Command, Delivery, Prompt, Reply};
+use rpi_protocol::{Command, CommandSource, Delivery, Prompt, Reply};
 
 use super::App;
 use crate::commands;
@@ -40,8 +40,13 @@ impl App {
         if let Some(command) = commands::find(name) {
             return (command.run)(self, arguments);
         }
-        if self.state.commands.iter().any(|command| command.name == name) {
-            return self.prompt(draft, delivery);
+        match self.state.commands.iter().find(|command| command.name == name).map(|command| command.source) {
+            // It needs no model.
+            Some(CommandSource::Extension) => {
+                return self.deliver(Command::Prompt(Prompt { expand: true, ..Prompt::new(draft.content()) }), draft);
+            }
+            Some(CommandSource::Template | CommandSource::Skill) => return self.prompt(draft, delivery),
+            None => {}
         }
         // `/tmp is full` starts with a path, and only the session's machine can tell.
         let (path, complaint) = (format!("/{name}"), commands::unknown(&self.state.commands, name));

@@ -97,7 +97,8 @@ impl App {
     /// The editor, and below it the completions or the footer.
     fn composer(&self, height: usize) -> Live {
         let padding = (height >= ROOMY).then(|| Line::default().filled(Token::EditorBg));
-        let mut live = Live { rows: padding.iter().cloned().collect(), caret: None };
+        let mut live = Live { rows: self.panels(false, height), caret: None };
+        live.rows.extend(padding.clone());
         live.append(self.draft_rows((height / 2).max(1)));
         live.rows.extend(padding);
         let candidates: Vec<_> = self.completion.rows.iter().collect();
@@ -110,6 +111,7 @@ impl App {
             live.rows.extend((candidates.len() > limit).then(|| Line::of(hint, Token::Dim)));
         } else {
             live.rows.extend(self.attached.then(|| self.footer()));
+            live.rows.extend(self.panels(true, height));
             let flash = self.flash.iter().map(|text| Line::of(text, Token::Accent));
             live.rows.extend(flash.flat_map(|flash| flash.hang(&Line::margin(), self.width())));
         }

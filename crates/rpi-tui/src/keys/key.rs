@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use rpi_protocol::Gesture;
 use termina::event::{KeyCode, Modifiers};
 
 /// A key press in one normal form, however the terminal encoded it.
@@ -52,6 +53,18 @@ impl Key {
             _ => (code, modifiers),
         };
         Self { code, modifiers }
+    }
+
+    pub fn is_function(self) -> bool {
+        matches!(self.code, KeyCode::Function(_))
+    }
+
+    /// As extensions are told of it.
+    pub fn as_gesture(self) -> Gesture {
+        let bare = Self { modifiers: Modifiers::NONE, ..self };
+        let key = if self.code == KeyCode::Escape { "escape".to_owned() } else { bare.to_string() };
+        let [ctrl, alt, shift, _] = MODIFIERS.map(|(_, modifier)| self.modifiers.contains(modifier));
+        Gesture::Shortcut { key, ctrl, alt, shift }
     }
 
     /// The character that the key types, if any.
