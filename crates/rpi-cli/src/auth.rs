@@ -5,16 +5,24 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::args::AuthAction;
+use crate::args::{Args, AuthAction};
 use crate::config::Environment;
 use crate::config::credentials::Credentials;
 use crate::config::models::Models;
 use crate::failure::Failure;
+use crate::host::CliHost;
 use crate::{console, input};
 
-pub(crate) fn run(env: &Arc<Environment>, action: AuthAction) -> Result<(), Failure> {
+pub(crate) fn run(env: &Arc<Environment>, args: Args, action: AuthAction) -> Result<(), Failure> {
     let mut models = Models::new(env.clone());
     models.reload()?.iter().for_each(|warning| console::warn(warning));
+    let (AuthAction::Login(flags) | AuthAction::Logout(flags) | AuthAction::Check { provider: flags, .. }) = &action;
+    if models.provider(&flags.provider).is_err() && !flags.no_extensions {
+        let mut host = CliHost::new(env.clone(), args, false);
+        host.first_settings()?;
+        host.learn_plugin_models()?;
+        models = host.models;
+    }
     let known = |id: &str| models.provider(id).map(|(id, _)| id.clone()).map_err(|error| Failure::usage(error.message));
     match action {
         AuthAction::Login(flags) => {

@@ -254,6 +254,7 @@ impl Host for CliHost {
     }
 
     fn connect(&mut self, pattern: Option<&str>) -> Result<Connection, Error> {
+        self.adopt_providers()?;
         let mut warning = None;
         let (model, thinking) = match pattern.map(|pattern| self.models.find(pattern, |_| true)).transpose()? {
             Some(named) => named,
@@ -268,12 +269,18 @@ impl Host for CliHost {
             },
         };
         let (credential, warning) = (self.models.credential(&model)?, warning.or_else(|| self.models.caveat(&model)));
+        if let Some(provider) = self.plugins.as_ref().and_then(|it| it.plugins.connect(&model, credential.key.clone()))
+        {
+            return Ok(Connection { provider, thinking, warning });
+        }
         let provider = HttpProvider::new(model, &credential, &self.network());
         let provider = provider.map_err(|error| Error::new(ErrorCode::Config, error.message))?;
         Ok(Connection { provider: Box::new(provider), thinking, warning })
     }
 
     fn models(&mut self) -> Vec<ModelInfo> {
+        // A fault in the files is reported when they are read for the settings.
+        let _ = self.adopt_providers();
         self.models.infos()
     }
 

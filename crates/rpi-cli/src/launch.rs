@@ -56,7 +56,7 @@ pub(crate) async fn launch(env: Arc<Environment>, args: &Args, audience: Audienc
     let mut host = CliHost::new(env, args.clone(), audience == Audience::Person);
     let store = host.first_settings()?.store.clone();
     let opened = open(&store, &args.session)?;
-    let plugins = host.start_plugins(audience != Audience::Nobody).await;
+    let plugins = host.start_plugins(audience != Audience::Nobody).await?;
     let named = named_model(&host, &args.model)?;
     if args.model.api_key.is_some() || args.model.base_url.is_some() {
         pin_flags(&mut host, &args.model, named.as_ref().map(|(model, _)| model), &opened)?;

@@ -65,7 +65,7 @@ fn dispatch(mut args: Args) -> Result<(), Failure> {
     match args.subcommand.take() {
         Some(Subcommand::Dev(flags)) => dev::run(&env, flags, false),
         Some(Subcommand::DevLocal(flags)) => dev::run(&env, flags, true),
-        Some(Subcommand::Auth { action }) => auth::run(&env, action),
+        Some(Subcommand::Auth { action }) => auth::run(&env, args, action),
         Some(Subcommand::Sessions { all, json, session_dir }) => {
             args.session.session_dir = session_dir;
             listings::sessions(env, args, all, json)

@@ -36,7 +36,9 @@ pub(crate) fn sessions(env: Arc<Environment>, args: Args, all: bool, json: bool)
 
 pub(crate) fn models(env: Arc<Environment>, args: Args) -> Result<(), Failure> {
     let wanted = args.model.list_models.clone().unwrap_or_default().to_lowercase();
-    let mut models = load(env, args)?.0.models.infos();
+    let (mut host, _) = load(env, args)?;
+    host.learn_plugin_models()?;
+    let mut models = host.models.infos();
     models.retain(|model| format!("{}/{} {}", model.provider, model.id, model.name).to_lowercase().contains(&wanted));
     if models.is_empty() {
         return console::print(&format!("No model matches `{wanted}`."));

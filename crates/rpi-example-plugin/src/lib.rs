@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::time::Duration;
 
-use rpi_plugin_sdk::{Action, Call, Host, Plugin, Reply, Result, Tag, export, json};
+use rpi_plugin_sdk::{Action, Call, Host, Plugin, Reply, Result, Tag, Value, export, json};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -14,6 +14,7 @@ export!(|plugin| {
     tools(plugin);
     notes(plugin);
     flags(plugin);
+    plugin.provider("parrot", Some("PARROT_KEY"), &[json!({ "id": "polly" })], parrot);
     plugin.command("action", "Try a runtime action: /action SetSessionName {\"name\": \"x\"}", try_action);
 });
 
@@ -105,6 +106,14 @@ fn flags(plugin: &mut Plugin) {
             }
         });
     }
+}
+
+/// A model that repeats the last message.
+fn parrot(request: &Value, show: &dyn Fn(&str) -> bool) -> Result<Value> {
+    let last = request["context"]["messages"].as_array().and_then(|messages| messages.last());
+    let text = last.and_then(|message| message["content"].as_str()).ok_or("only plain text can be repeated")?;
+    text.split_inclusive(' ').all(show);
+    Ok(json!({ "content": [{ "type": "text", "text": text }] }))
 }
 
 fn try_action(line: &str, host: &Host) -> Result<Reply> {

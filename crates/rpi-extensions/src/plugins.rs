@@ -11,6 +11,7 @@ mod events;
 mod ffi;
 mod hub;
 mod panels;
+mod provider;
 mod registry;
 mod tool;
 
@@ -20,6 +21,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Duration;
 
 use rpi_agent::{BoxFuture, Tool, blocking};
+use rpi_ai::{Model, Provider};
 use rpi_harness::{Extension, Moment, WeakSessionHandle};
 use rpi_plugin_sdk::Tag;
 use rpi_protocol::{Block, CommandInfo, Error, ErrorCode, Event, Gesture, Message, Show, ToolCall};
@@ -30,6 +32,8 @@ use tokio::time::{Instant, timeout, timeout_at};
 use self::events::Teller;
 pub use self::hub::Discovered;
 use self::hub::{Hub, Payload};
+pub use self::provider::DeclaredProvider;
+use self::provider::PluginProvider;
 pub use self::registry::libraries_in;
 use self::tool::PluginTool;
 
@@ -140,6 +144,19 @@ impl Plugins {
 
     pub fn discovered(&self) -> Discovered {
         lock(&self.hub.discovered).clone()
+    }
+
+    pub fn providers(&self) -> Vec<DeclaredProvider> {
+        let plugins = self.hub.plugins();
+        let served =
+            plugins.iter().flat_map(|it| it.declared.providers.iter().filter(|own| it.backends.contains_key(&own.id)));
+        served.cloned().collect()
+    }
+
+    /// `None` if no plugin answers for the model's provider.
+    pub fn connect(&self, model: &Model, key: Option<String>) -> Option<Box<dyn Provider>> {
+        let is_served = self.hub.plugins().iter().any(|plugin| plugin.backends.contains_key(&model.provider));
+        is_served.then(|| Box::new(PluginProvider { hub: self.hub.clone(), model: model.clone(), key }) as _)
     }
 
     fn later(&self, job: impl FnOnce(&mut Worker) + Send + 'static) {

@@ -16,6 +16,7 @@ use crate::{Action, Call, Event, Host, Output, Plugin, Result, Tag};
 type Tool = Arc<dyn Fn(Value, &Call) -> Result<Output> + Send + Sync>;
 type Command = Arc<dyn Fn(&str, &Host) -> Result<Value> + Send + Sync>;
 type Handler = Box<dyn Fn(&Event) -> i32 + Send + Sync>;
+type Provider = Box<dyn Fn(&Value, &dyn Fn(&str) -> bool) -> Result<Value> + Send + Sync>;
 type JsonHook = Box<dyn Fn(Value) -> Option<Value> + Send + Sync>;
 
 /// The interface gives tools and commands no data of their own, so they are found here, by position and by name.
@@ -139,6 +140,12 @@ impl Registrar {
         register!(self.register_event_handler(tag as u32, run_handler, leak(handler)));
     }
 
+    pub fn provider(&mut self, id: &str, declaration: &str, answer: Provider) {
+        register!(self.declare(Str::lend(declaration)));
+        let (id, none) = (Str::lend(id), Str::EMPTY);
+        register!(self.register_streaming_provider(id, none, none, run_provider, Some(abi::free), leak(answer)));
+    }
+
     pub fn hook(&mut self, kind: Hook<'_>, hook: JsonHook) {
         match kind {
             Hook::SystemPrompt => register!(self.register_before_agent_start(run_hook, Some(abi::free), leak(hook))),
@@ -223,8 +230,36 @@ unsafe extern "C" fn run_command(input: Str, output: *mut Str, handle: Data) -> 
     let name = input["command"].as_str().unwrap_or_default().trim_start_matches('/');
     let Some((_, run, line)) = COMMANDS.items().iter().find(|(known, ..)| known == name).cloned() else { return 1 };
     let result = contain(|| run(input["args"].as_str().unwrap_or_default(), &Host(Line { handle, ..line })));
-    let (code, reply) = result.map_or_else(|error| (1, json!({ "error": error.to_string() })), |reply| (0, reply));
     // SAFETY: the host passes a place for the output.
+    unsafe { reply(result, output) }
+}
+
+unsafe extern "C" fn run_provider(
+    request: Str,
+    emit: abi::Emit,
+    sink: Data,
+    _: *const abi::StreamControl,
+    _: usize,
+    _: Data,
+    output: *mut Str,
+    answer: Data,
+) -> i32 {
+    // SAFETY: the host lends the request, and this is the provider that was leaked when it was registered.
+    let (request, answer) = unsafe { (request.read(), &*(answer as *const Provider)) };
+    let show = |text: &str| {
+        let chunk = json!({ "type": "text_delta", "contentIndex": 0, "delta": text }).to_string();
+        // SAFETY: this is inside the request, and the chunk is given to the host.
+        unsafe { emit(Str::give(&chunk), sink) == 0 }
+    };
+    // SAFETY: the host passes a place for the output.
+    unsafe { reply(contain(|| answer(&serde_json::from_str(&request)?, &show)), output) }
+}
+
+/// # Safety
+/// `output` must be valid for a write.
+unsafe fn reply(result: Result<Value>, output: *mut Str) -> i32 {
+    let (code, reply) = result.map_or_else(|error| (1, json!({ "error": error.to_string() })), |reply| (0, reply));
+    // SAFETY: the caller's promise.
     unsafe { output.write(Str::give(&reply.to_string())) };
     code
 }

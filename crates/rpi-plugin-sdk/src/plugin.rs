@@ -132,6 +132,23 @@ impl Plugin {
         self.registrar.hook(Hook::SystemPrompt, Box::new(hook));
     }
 
+    /// Adds a provider with these `models`, each written as in `models.json`. With a `key_variable` it needs a key.
+    ///
+    /// `answer` gets `{model, context: {systemPrompt, messages, tools}, options: {apiKey, ..}}`, and returns the whole
+    /// answer as `{content, usage?, stopReason?}`. Meanwhile it can show text with its second argument, which returns
+    /// false once the user has interrupted.
+    pub fn provider(
+        &mut self,
+        id: &str,
+        key_variable: Option<&str>,
+        models: &[Value],
+        answer: impl Fn(&Value, &dyn Fn(&str) -> bool) -> Result<Value> + Send + Sync + 'static,
+    ) {
+        let provider =
+            json!({ "id": id, "models": models, "apiKeyEnv": key_variable, "requiresAuth": key_variable.is_some() });
+        self.registrar.provider(id, &json!({ "providers": [provider] }).to_string(), Box::new(answer));
+    }
+
     /// Shows the entries of one type, as [`Host::append`] adds them.
     pub fn render(&mut self, custom_type: &str, draw: impl Fn(&Value) -> String + Send + Sync + 'static) {
         let wanted = custom_type.to_owned();

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rpi_ai::{Catalogue, Credential, Model, ModelSpec, ProviderSpec};
+use rpi_extensions::plugins::DeclaredProvider;
 use rpi_protocol::{Error, ErrorCode, ModelInfo, ProviderInfo, ThinkingLevel};
 
 use super::credentials::Credentials;
@@ -24,6 +25,7 @@ pub(crate) struct Models {
     catalogue: Catalogue,
     /// The providers that serve more models than the catalogue lists.
     open_ended: Vec<String>,
+    from_plugins: Vec<DeclaredProvider>,
     pub credentials: Credentials,
     /// The address from the command line, and the one provider that gets it.
     pub base_url_flag: Option<(String, String)>,
@@ -33,7 +35,14 @@ impl Models {
     /// Empty until [`Self::reload`].
     pub fn new(env: Arc<Environment>) -> Self {
         let credentials = Credentials::new(env.clone());
-        Self { env, catalogue: Catalogue::default(), open_ended: Vec::new(), credentials, base_url_flag: None }
+        Self {
+            env,
+            catalogue: Catalogue::default(),
+            open_ended: Vec::new(),
+            from_plugins: Vec::new(),
+            credentials,
+            base_url_flag: None,
+        }
     }
 
     pub fn file(env: &Environment) -> PathBuf {
@@ -61,8 +70,22 @@ impl Models {
         {
             anthropic.base_url = Some(url.to_owned());
         }
+        for provider in &self.from_plugins {
+            // A plugin cannot declare one that does not parse.
+            self.catalogue.providers.extend(provider.spec().map(|spec| (provider.id.clone(), spec)));
+        }
         self.catalogue.extend(declared.value);
         Ok(warnings)
+    }
+
+    /// Takes up the providers of plugins. Returns whether they have changed.
+    pub fn adopt(&mut self, providers: Vec<DeclaredProvider>) -> Result<bool, Error> {
+        let changed = std::mem::replace(&mut self.from_plugins, providers) != self.from_plugins;
+        if changed { self.reload().map(|_| true) } else { Ok(false) }
+    }
+
+    fn needs_no_key(&self, model: &Model) -> bool {
+        self.from_plugins.iter().any(|provider| provider.id == model.provider && !provider.needs_key())
     }
 
     /// Learns the keys, for masking. Returns the variables that hold them.
@@ -160,7 +183,8 @@ impl Models {
     }
 
     pub fn credential(&mut self, model: &Model) -> Result<Credential, Error> {
-        self.credentials.resolve(model, &self.catalogue.providers[&model.provider])
+        let found = self.credentials.resolve(model, &self.catalogue.providers[&model.provider]);
+        found.or_else(|error| if self.needs_no_key(model) { Ok(Credential::default()) } else { Err(error) })
     }
 
     pub fn infos(&self) -> Vec<ModelInfo> {
@@ -182,7 +206,7 @@ impl Models {
     }
 
     pub fn is_ready(&self, model: &Model) -> bool {
-        self.credentials.is_ready(model, &self.catalogue.providers[&model.provider])
+        self.needs_no_key(model) || self.credentials.is_ready(model, &self.catalogue.providers[&model.provider])
     }
 
     fn all(&self) -> impl Iterator<Item = Model> {

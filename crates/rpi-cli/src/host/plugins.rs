@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rpi_extensions::plugins::{Plugins, Setup, libraries_in};
 use rpi_harness::{Extension, WeakSessionHandle};
-use rpi_protocol::Notice;
+use rpi_protocol::{Error, Notice};
 use serde_json::Value;
 
 use super::CliHost;
@@ -47,7 +47,7 @@ pub(crate) async fn check_flags(env: &Arc<Environment>, args: &Args) -> Result<(
     let only_lists = args.model.list_models.is_some() || args.session.export.is_some();
     let mut host = CliHost::new(env.clone(), args.clone(), !only_lists && crate::opens_interface(env, args));
     host.first_settings()?;
-    let plugins = if args.remote.connect.is_none() { host.start_plugins(is_attended(env, args)).await } else { None };
+    let plugins = if args.remote.connect.is_none() { host.start_plugins(is_attended(env, args)).await? } else { None };
     let is_known = |flag: &&ForeignFlag| plugins.as_ref().is_some_and(|plugins| plugins.has_flag(&flag.name));
     if let Some(unknown) = args.plugins.foreign_flags.iter().find(|flag| !is_known(flag)) {
         drop(host);
@@ -67,7 +67,7 @@ fn is_attended(env: &Environment, args: &Args) -> bool {
 
 impl CliHost {
     /// Loads the plugins, if there are any, and waits until they have registered.
-    pub async fn start_plugins(&mut self, attended: bool) -> Option<Arc<Plugins>> {
+    pub async fn start_plugins(&mut self, attended: bool) -> Result<Option<Arc<Plugins>>, Error> {
         self.attended = attended;
         self.plugins = self.args.plugins.preloaded.0.lock().unwrap_or_else(PoisonError::into_inner).take();
         let files = self.plugin_files(&mut Vec::new());
@@ -76,11 +76,24 @@ impl CliHost {
             loaded.plugins.load(loaded.fresh.insert(files).clone(), self.layers.cwd.clone());
             self.plugins = Some(loaded);
         }
-        let plugins = self.plugins.as_ref()?.plugins.clone();
+        let Some(plugins) = self.plugins.as_ref().map(|loaded| loaded.plugins.clone()) else { return Ok(None) };
         plugins.settled().await;
         // The settings that were read ahead could not know of these.
-        self.read_ahead.take_if(|_| !plugins.discovered().themes.is_empty());
-        Some(plugins)
+        if self.adopt_providers()? || !plugins.discovered().themes.is_empty() {
+            self.read_ahead = None;
+        }
+        Ok(Some(plugins))
+    }
+
+    /// Loads the plugins for the sake of their models, where there is no session and no runtime.
+    pub fn learn_plugin_models(&mut self) -> Result<(), Failure> {
+        let plugins = crate::on_runtime(async { Ok(self.start_plugins(false).await?) })?;
+        plugins.iter().flat_map(|plugins| plugins.early_warnings()).for_each(|warning| console::warn(&warning));
+        Ok(())
+    }
+
+    pub(super) fn adopt_providers(&mut self) -> Result<bool, Error> {
+        self.models.adopt(self.plugins.as_ref().map(|loaded| loaded.plugins.providers()).unwrap_or_default())
     }
 
     pub(super) fn load_plugins(&mut self, session: &WeakSessionHandle) -> Option<Arc<dyn Extension>> {

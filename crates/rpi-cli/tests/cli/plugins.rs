@@ -113,6 +113,19 @@ fn a_flag_is_known_only_if_a_plugin_registers_it() {
 }
 
 #[test]
+fn a_plugins_model_is_listed_needs_its_key_and_streams() {
+    let (scratch, _server) = with_example([]);
+    assert!(scratch.run(&["--list-models", "polly"]).ok().stdout.contains("parrot"));
+    scratch.run(&["--model", "polly", "-p", "hello"]).fails(2, "Set PARROT_KEY");
+    scratch.pipe("cracker", &["auth", "login", "--provider", "parrot"]).ok();
+    let events = scratch.run(&["--model", "polly", "--mode", "json", "pieces of eight"]).ok().events();
+    assert_eq!(events.iter().filter_map(|event| event["delta"].as_str()).collect::<String>(), "pieces of eight");
+    assert_eq!(events.last().unwrap()["finalText"], "pieces of eight");
+    scratch.write("dot.png", base64::Engine::decode(&base64::prelude::BASE64_STANDARD, crate::support::PIXEL).unwrap());
+    scratch.run(&["-c", "-p", "@dot.png", "this"]).fails(1, "parrot: only plain text can be repeated");
+}
+
+#[test]
 fn a_veto_at_the_start_is_exit_code_3() {
     let (scratch, _server) = with_example([Reply::text("done")]);
     scratch.run(&["--mode", "rpc", "--scripts-only"]).fails(3, "the plugin example refused");
@@ -233,7 +246,9 @@ fn the_interface_shows_what_a_plugin_draws_and_asks() {
     terminal.wait_for("Weather\n│ fine");
     terminal.enter("/notes");
     terminal.wait_for("Which note?");
-    terminal.send("1\r");
+    terminal.send("\x1b[B");
+    terminal.wait_for("→ walruses");
+    terminal.send("\r");
     terminal.wait_for("› About walruses:");
     terminal.send("\x1bOQ");
     terminal.wait_for("› About otters:");

@@ -5,11 +5,14 @@
 
 use std::panic::catch_unwind;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use libloading::Library;
+use rpi_agent::CancellationToken;
 use rpi_plugin_sdk::abi::{self, Data, Execute, Free, JsonFn, Poll, SetWaker, Signal, Str, Table, ToolSchema};
 use serde_json::Value;
 
+use super::provider::Backend;
 use super::registry::{self, register};
 use super::{actions, caller};
 
@@ -72,6 +75,40 @@ impl Hook<abi::Discover> {
         self.output(|output| unsafe { self.0(Str::lend(cwd), Str::lend(reason), output, self.2) })
     }
 }
+
+impl Hook<abi::Stream> {
+    /// `emit` returns whether the chunk is still wanted.
+    pub fn call(&self, input: &Value, emit: Emit<'_>, stop: &CancellationToken) -> Result<Value, String> {
+        unsafe extern "C" fn chunk(text: Str, sink: Data) -> i32 {
+            // SAFETY: this is called only inside the request below, and the text is ours to release.
+            unsafe {
+                let (free, emit) = *(sink as *const (Option<Free>, Emit<'_>));
+                (!emit(text.take(free))).into()
+            }
+        }
+        unsafe extern "C" fn wait(stop: Data, milliseconds: u32) -> i32 {
+            // SAFETY: this is called only inside the request below.
+            let (stop, started) = (unsafe { &*(stop as *const CancellationToken) }, Instant::now());
+            while !stop.is_cancelled() && started.elapsed().as_millis() < milliseconds.into() {
+                std::thread::sleep(Duration::from_millis(milliseconds.min(5).into()));
+            }
+            stop.is_cancelled().into()
+        }
+        unsafe extern "C" fn is_cancelled(stop: Data, _kind: u32) -> i32 {
+            // SAFETY: the same contract.
+            unsafe { wait(stop, 0) }
+        }
+        let control =
+            abi::StreamControl { is_cancelled, wait_cancelled_ms: wait, data: std::ptr::from_ref(stop) as Data };
+        let (input, sink) = (input.to_string(), (self.1, emit));
+        // SAFETY: the input, the sink and the control outlive the call.
+        self.output(|output| unsafe {
+            self.0(Str::lend(&input), chunk, &raw const sink as Data, &raw const control, 0, 0, output, self.2)
+        })
+    }
+}
+
+type Emit<'a> = &'a (dyn Fn(String) -> bool + Sync);
 
 #[derive(Clone, Copy)]
 pub(super) struct Handler(abi::Handler, Data);
@@ -193,7 +230,9 @@ fn table(handle: Data) -> Table {
         })),
         register_shortcut: slot!(|key, _description;| register(|plugin| plugin.add_shortcut(key))),
         register_flag: slot!(|name, _description;| register(|plugin| plugin.add_flag(name))),
-        register_provider: None,
+        register_provider: slot!(|id, _url, _api; answer: JsonFn, free: Option<Free>, data: Data| {
+            registry::add(|plugin| _ = plugin.backends.entry(id).or_insert(Backend::Whole(Hook(answer, free, data))))
+        }),
         register_message_renderer: slot!(|_name; draw: JsonFn, free: Option<Free>, data: Data| {
             registry::add(|plugin| plugin.message_renderers.push(Hook(draw, free, data)))
         }),
@@ -215,7 +254,9 @@ fn table(handle: Data) -> Table {
             registry::add(|plugin| plugin.prompt_hooks.push(Hook(hook, free, data)))
         }),
         register_oauth_provider: None,
-        register_streaming_provider: None,
+        register_streaming_provider: slot!(|id, _url, _api; answer: abi::Stream, free: Option<Free>, data: Data| {
+            registry::add(|plugin| _ = plugin.backends.insert(id, Backend::Streaming(Hook(answer, free, data))))
+        }),
         register_tool_with_wake: Some(register_tool_with_wake),
         register_plugin_lifecycle: slot!(|; begin: Option<Signal>, finish: Option<abi::Finish>, data: Data| {
             registry::add(|plugin| plugin.lifecycles.push(Lifecycle(begin, finish, data)))

@@ -1,6 +1,7 @@
 //! What a plugin registers while its entry point runs.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -12,6 +13,7 @@ use serde_json::Value;
 use super::caller::Caller;
 use super::ffi::{self, Handler, Hook, Lifecycle, ToolFns};
 use super::lock;
+use super::provider::{Backend, DeclaredProvider};
 use super::tool::Definition;
 
 const DEFAULT_PRIORITY: i64 = 100;
@@ -29,6 +31,8 @@ pub(super) struct Plugin {
     pub prompt_hooks: Vec<Hook>,
     pub discoverers: Vec<Hook<Discover>>,
     pub lifecycles: Vec<Lifecycle>,
+    /// By the id of their provider.
+    pub backends: BTreeMap<String, Backend>,
     pub declared: Declaration,
     /// Why parts of it were refused.
     pub refusals: Vec<String>,
@@ -40,6 +44,7 @@ pub(super) struct Declaration {
     priority: Option<i64>,
     platforms: Option<Vec<String>>,
     owns_stdio: bool,
+    pub providers: Vec<DeclaredProvider>,
 }
 
 /// The code for the plugin, and the reason for the user.
@@ -84,6 +89,7 @@ impl Plugin {
             prompt_hooks: Vec::new(),
             discoverers: Vec::new(),
             lifecycles: Vec::new(),
+            backends: BTreeMap::new(),
             declared: Declaration::default(),
             refusals: Vec::new(),
         }));
@@ -169,7 +175,11 @@ impl Plugin {
     pub fn declare(&mut self, json: &str) -> Result<(), Refusal> {
         let new: Declaration =
             serde_json::from_str(json).map_err(|error| (1, format!("its declaration is wrong: {error}")))?;
+        for provider in &new.providers {
+            provider.spec().map_err(|error| (1, format!("a model of `{}` is wrong: {error}", provider.id)))?;
+        }
         let old = &mut self.declared;
+        old.providers.extend(new.providers);
         (old.priority, old.platforms) = (new.priority.or(old.priority), new.platforms.or(old.platforms.take()));
         old.owns_stdio |= new.owns_stdio;
         Ok(())
