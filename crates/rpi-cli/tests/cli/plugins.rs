@@ -1,4 +1,4 @@
-//! Native plugins, through the example one and a bare one that has no SDK.
+//! Native plugins, through the example one and two that have no SDK.
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::path::{Path, PathBuf};
@@ -30,8 +30,8 @@ fn with_example(replies: impl IntoIterator<Item = Reply>) -> (Scratch, Server) {
     (scratch, server)
 }
 
-fn install_bare(scratch: &Scratch) {
-    let (source, library) = (scratch.write("bare.rs", BARE), scratch.global("extensions/bare.so", ""));
+fn compile_and_install(scratch: &Scratch, source: &str) {
+    let (source, library) = (scratch.write("bare.rs", source), scratch.global("extensions/bare.so", ""));
     let mut rustc = Command::new(Path::new(env!("CARGO")).with_file_name("rustc"));
     assert!(
         rustc.args(["--edition=2024", "--crate-type=cdylib", "-o"]).args([library, source]).status().unwrap().success()
@@ -227,7 +227,7 @@ fn a_dialog_reaches_an_rpc_client_closes_on_abort_and_fails_in_print_mode() {
 #[test]
 fn a_tool_that_never_returns_holds_up_neither_an_abort_nor_the_exit() {
     let (scratch, _server) = scripted(Api::Messages, [Reply::tool("hang", json!({})), Reply::text("still here")]);
-    install_bare(&scratch);
+    compile_and_install(&scratch, BARE);
     let mut rpc = Rpc::start(&scratch, &[]);
     rpc.send_prompt("go");
     assert_eq!(rpc.event("tool_execution_update")["partialResult"]["content"][0]["text"], "stuck");
@@ -235,6 +235,37 @@ fn a_tool_that_never_returns_holds_up_neither_an_abort_nor_the_exit() {
     rpc.settles("aborted");
     rpc.prompt("and now?");
     rpc.process.finish().ok();
+}
+
+#[test]
+fn a_plugin_can_replace_a_tool_wake_it_and_bring_templates_and_a_model() {
+    let (scratch, server) = scripted(Api::Messages, [Reply::bash("true"), Reply::text("done")]);
+    scratch.write("abi.rs", include_str!("../../../rpi-plugin-sdk/src/abi.rs"));
+    compile_and_install(&scratch, include_str!("plugins/rare.rs"));
+    scratch.write("extra/greet.md", "Say hello.");
+    scratch.run(&["-p", "/greet"]).warns("replaces the built-in tool `bash`").warns("retired");
+    assert_eq!((&*server.last().transcript()[0], &*server.last().results()[0]), ("U Say hello.", "awake"));
+    assert!(server.last().json["tools"].to_string().contains(r"Not the real one\nGo easy."));
+    assert_eq!(scratch.run(&["--model", "tin", "-p", "go"]).ok().stdout, "beans\n");
+}
+
+#[test]
+fn plugins_can_fork_and_move_in_the_tree_and_entries_follow_the_branch() {
+    let (scratch, _server) = with_example([Reply::text("done")]);
+    let mut rpc = Rpc::start(&scratch, &["--trace", "trace"]);
+    rpc.prompt("go");
+    let [first, _] = ["a", "b"].map(|data| act(&mut rpc, "AppendEntry", json!({ "customType": "n", "data": data })));
+    let original = act(&mut rpc, "GetExecutionContext", json!({}))["sessionId"].clone();
+    let count = |rpc: &mut Rpc| act(rpc, "GetSessionBranch", json!({ "customTypes": ["n"] }))["count"].clone();
+    assert_ne!(act(&mut rpc, "Fork", json!({}))["sessionId"], original);
+    assert_eq!(count(&mut rpc), 2);
+    assert_eq!(act(&mut rpc, "SwitchSession", json!({ "id": original }))["sessionId"], original);
+    assert_eq!(act(&mut rpc, "NavigateTree", json!({ "targetId": first["entryId"] }))["status"], "completed");
+    assert_eq!(count(&mut rpc), 1);
+    rpc.process.finish().ok();
+    let events = traced(&scratch);
+    assert!(events.contains("SessionBeforeFork SessionBeforeSwitch"), "{events}");
+    assert!(events.ends_with("SessionStart SessionBeforeTree SessionTree SessionShutdown"), "{events}");
 }
 
 #[test]
@@ -246,7 +277,6 @@ fn the_interface_shows_what_a_plugin_draws_and_asks() {
     terminal.wait_for("Weather\n│ fine");
     terminal.enter("/notes");
     terminal.wait_for("Which note?");
-    terminal.send("\x1b[B");
     terminal.wait_for("→ walruses");
     terminal.send("\r");
     terminal.wait_for("› About walruses:");
@@ -267,7 +297,8 @@ fn dev_swaps_in_each_good_build_and_keeps_stderr_off_the_screen() {
     let mut terminal = open(scratch.command(&["dev-local", "--model", "m2"]).env("PATH", &path));
     terminal.enter("/hello");
     terminal.wait_for("first build");
-    scratch.write("src/lib.rs", BARE.replace("first build", "second build"));
+    let version_3 = BARE.replace("_v2(table: &Table,", "_v3(table: &Table, _: usize,").replace("!= 2", "!= 3");
+    scratch.write("src/lib.rs", version_3.replace("first build", "second build"));
     terminal.wait_for("Loaded the new build of bare.");
     scratch.write("src/lib.rs", "fn unfinished(");
     terminal.wait_for("The last good build of bare stays loaded.");
