@@ -143,9 +143,8 @@ impl Terminal {
     pub fn modes_left_on(&self) -> Vec<&'static str> {
         let (screen, written) = (self.screen(), self.written());
         let unbalanced = |on, off| written.matches(on).count() != written.matches(off).count();
-        let line_mode = format!("{:?}", self.pty.get_termios().expect("the terminal has modes").local_flags);
         let modes = [
-            ("raw mode", !line_mode.contains("ICANON")),
+            ("raw mode", !self.has_line_flag("ICANON")),
             ("hidden cursor", screen.hide_cursor()),
             ("alternate screen", screen.alternate_screen()),
             ("bracketed paste", screen.bracketed_paste()),
@@ -157,6 +156,13 @@ impl Terminal {
             ("title", unbalanced("\x1b[22;0t", "\x1b[23;0t")),
         ];
         modes.into_iter().filter_map(|(name, on)| on.then_some(name)).collect()
+    }
+
+    /// Whether a local mode of termios is on, such as `ECHO`.
+    #[cfg(unix)]
+    pub fn has_line_flag(&self, name: &str) -> bool {
+        let flags = self.pty.get_termios().expect("the terminal has modes").local_flags;
+        flags.iter_names().any(|(flag, _)| flag == name)
     }
 
     fn is_mid_frame(&self) -> bool {

@@ -6,7 +6,7 @@ use rpi_ai::MASK;
 use serde_json::json;
 use testkit::{Api, Reply, Server};
 
-use crate::support::{KEY, Scratch, scripted};
+use crate::support::{KEY, Scratch, eventually, scripted};
 
 fn agreeable() -> Server {
     Server::with(|_| Reply::text("ok"))
@@ -62,6 +62,7 @@ fn a_typed_key_is_not_shown() {
     let scratch = Scratch::new();
     let mut terminal = testkit::terminal::Terminal::spawn(&scratch.command(&["auth", "login"]), 120, 10);
     terminal.wait_for("not shown");
+    eventually("echo is off", || !terminal.has_line_flag("ECHO"));
     terminal.send(format!("{KEY}\r"));
     terminal.wait_for("Saved the key");
     assert!(!terminal.text().contains(KEY));
