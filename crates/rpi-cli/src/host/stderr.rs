@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use crate::console;
 
 /// While it lives, the process's stderr is a file.
+// Only Unix diverts stderr, so elsewhere none is made.
 #[cfg_attr(not(unix), allow(dead_code))]
 pub(super) struct Diversion {
     terminal: File,

@@ -1,5 +1,6 @@
 //! A plugin that the tests compile, for the parts of the interface that the SDK does not use.
 
+// It takes the whole of the interface's declarations, and uses a few.
 #![allow(dead_code)]
 
 mod abi;
