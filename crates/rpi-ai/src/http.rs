@@ -1,5 +1,8 @@
 //! A provider over HTTP: one attempt, from the request's bytes to the stream's last event.
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -26,6 +26,8 @@ pub use compat::Compat;
 pub use draft::Draft;
 pub use error::{Fault, ProviderError, Refused};
 pub use history::{NO_RESULT, SUMMARY_ROLE, visible_text};
+#[cfg(fuzzing)]
+pub use http::fuzz::stream as fuzz_stream;
 pub use http::{Credential, HttpProvider, root_cause};
 pub use model::{Api, Model, Price};
 pub use network::{Network, NetworkConfig};

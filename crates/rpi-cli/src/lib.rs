@@ -40,6 +40,8 @@ use std::sync::Arc;
 use self::args::{Args, Subcommand};
 use self::config::Environment;
 use self::failure::Failure;
+#[cfg(fuzzing)]
+pub use self::{remote::fuzz::remote as fuzz_remote, rpc::fuzz::rpc as fuzz_rpc};
 
 /// Runs rpi with this command line, whose first item is the program's name. It uses the process's environment and
 /// standard streams, and builds its own runtime, so it must not be called from async code.

@@ -4,6 +4,8 @@
 //! form a *link*, which outlives any one connection.
 
 pub(crate) mod client;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod link;
 pub(crate) mod server;
 mod token;

@@ -4,6 +4,8 @@ mod client;
 mod commands;
 mod content;
 mod dialogs;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod history;
 mod line;
 mod pi;

@@ -61,7 +61,7 @@ pub(crate) fn input() -> mpsc::Receiver<Result<Value, String>> {
     receiver
 }
 
-fn read_line(reader: &mut impl BufRead) -> Option<Result<Value, String>> {
+pub(crate) fn read_line(reader: &mut impl BufRead) -> Option<Result<Value, String>> {
     let mut line = Vec::new();
     while line.trim_ascii().is_empty() {
         line.clear();

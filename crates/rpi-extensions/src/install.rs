@@ -4,6 +4,8 @@
 
 mod archive;
 mod cargo;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod hosts;
 mod manifest;
 mod plugins;

@@ -11,6 +11,8 @@ mod context;
 mod export;
 mod extension;
 pub mod files;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod host;
 pub mod log;
 pub mod resources;

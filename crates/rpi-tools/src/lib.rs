@@ -32,6 +32,8 @@ pub use paths::{real as real_path, with_slashes};
 pub use project::Project;
 pub use sandbox::{SandboxConfig, SaveFolder};
 pub use shell::{JobChange, Jobs};
+#[cfg(fuzzing)]
+pub use tools::fuzz;
 pub use tools::{Attachment, attach};
 pub use workspace::{Config, Workspace};
 

@@ -32,6 +32,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use options::*;
 use rpi_protocol::Client;
+#[cfg(fuzzing)]
+pub use {markdown::fuzz::markdown as fuzz_markdown, terminal::fuzz::keys as fuzz_keys};
 
 use crate::app::App;
 use crate::event_loop::EventLoop;

@@ -5,6 +5,7 @@
 mod reply;
 mod request;
 mod rules;
+mod seeds;
 mod server;
 mod stream;
 mod system;
@@ -12,6 +13,7 @@ pub mod terminal;
 
 pub use reply::{Gate, Reply};
 pub use request::{Api, Request};
+pub use seeds::run_seeds;
 pub use server::{Server, Strictness};
 pub use system::*;
 

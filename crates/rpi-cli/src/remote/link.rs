@@ -64,7 +64,7 @@ pub(super) fn tune(socket: &TcpStream) -> io::Result<()> {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Frame<T> {
+pub(super) enum Frame<T> {
     Item(T),
     /// This many items have arrived.
     Ack(u64),

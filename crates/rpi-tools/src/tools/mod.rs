@@ -16,6 +16,8 @@ use rpi_protocol::ToolSpec;
 use serde_json::{Map, Value, json};
 
 use self::Kind::{Boolean, Edits, Integer, Number, Text};
+#[cfg(fuzzing)]
+pub use self::edit::fuzz;
 pub use self::ls::folder_entries;
 pub use self::read::{Attachment, attach};
 use crate::Workspace;

@@ -5,6 +5,8 @@
 //! unit is ever parsed again, and the result cannot depend on how the stream was split.
 
 mod blocks;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod table;
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};

@@ -2,6 +2,8 @@
 
 #[cfg(unix)]
 mod decoder;
+#[cfg(all(unix, any(test, fuzzing)))]
+pub mod fuzz;
 mod input;
 #[cfg(unix)]
 mod unix;

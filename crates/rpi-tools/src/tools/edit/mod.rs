@@ -1,5 +1,7 @@
 //! `edit`. It changes the matched bytes and no others, whatever the file's encoding and line ends.
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod locate;
 mod rewrite;
 

@@ -1,0 +1,35 @@
+//! The fuzz target for the lines of RPC mode.
+
+use serde_json::Value;
+
+use super::content;
+use super::request::{self, PromptRequest, Request};
+use crate::stdio::read_line;
+
+/// Each line that is not blank is read by itself, and is a command or gets a refusal that repeats its id.
+pub fn rpc(input: &[u8]) {
+    let mut reader = input;
+    for text in input.split(|byte| *byte == b'\n').filter(|text| !text.trim_ascii().is_empty()) {
+        let (caller, request) = request::read(read_line(&mut reader).expect("no line is swallowed"));
+        if let Ok(command @ Value::Object(_)) = serde_json::from_slice(text) {
+            assert_eq!(caller.id.as_ref(), Some(&command["id"]));
+        }
+        let refusal = match request {
+            Ok(Request::Prompt(PromptRequest { content_blocks: Some(blocks), .. })) => {
+                content::check_blocks(&blocks).map(|checked| assert_eq!(checked.len(), blocks.len())).err()
+            }
+            request => request.err(),
+        };
+        if let Some(refusal) = refusal {
+            let response = serde_json::to_string(&caller.response(&Err(refusal))).unwrap();
+            assert!(!response.contains('\n'));
+            assert_eq!(response.parse::<Value>().unwrap()["id"], caller.id.unwrap_or_default());
+        }
+    }
+    assert!(read_line(&mut reader).is_none());
+}
+
+#[test]
+fn seeds() {
+    testkit::run_seeds("rpc", rpc);
+}
