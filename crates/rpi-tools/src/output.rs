@@ -20,7 +20,7 @@ pub struct Head {
 
 impl Head {
     pub fn new(max_lines: usize) -> Self {
-        Self { text: String::new(), lines: 0, max_lines }
+        Self { text: String::new(), lines: 0, max_lines: max_lines.min(MAX_LINES) }
     }
 
     /// Adds a line, with its line end, if it fits.

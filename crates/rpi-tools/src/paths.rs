@@ -48,6 +48,8 @@ pub fn real(path: &Path) -> io::Result<PathBuf> {
         (Err(error), Some(parent), Some(name)) if error.kind() == io::ErrorKind::NotFound => {
             match fs::read_link(path) {
                 Ok(target) => real(&parent.join(target)),
+                // Too long a path, which would otherwise overflow the stack.
+                Err(error) if error.kind() == io::ErrorKind::InvalidFilename => Err(error),
                 Err(_) => Ok(real(parent)?.join(name)),
             }
         }

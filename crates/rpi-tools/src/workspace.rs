@@ -102,6 +102,10 @@ impl Workspace {
 
     /// The project that the working folder belongs to. `None` in the home folder or above it.
     pub fn project(&self) -> Option<&Project> {
+        if self.project.get().is_none() && !self.config.cwd.exists() {
+            // Not remembered, since the folder may come back.
+            return None;
+        }
         self.project.get_or_init(|| Project::around(&self.config.cwd, self.config.home.as_deref())).as_ref()
     }
 
@@ -154,5 +158,6 @@ impl Workspace {
     /// Ends the jobs, and every process that the model's commands left running.
     pub async fn shutdown(&self) {
         self.shell.shutdown().await;
+        self.sandbox.shutdown();
     }
 }

@@ -32,7 +32,7 @@ pub enum Version {
 
 impl Version {
     /// `content` is needed only for a small file.
-    fn new(metadata: &Metadata, content: &[u8]) -> Self {
+    pub fn new(metadata: &Metadata, content: &[u8]) -> Self {
         if metadata.len() > SMALL {
             return Self::Stamp { length: metadata.len(), modified: metadata.modified().ok() };
         }
@@ -89,27 +89,23 @@ impl Opened {
     }
 }
 
-/// Gives the file at `real` this content, provided that it is still as `expected`, where `None` is a missing file.
-pub fn write(real: &Path, content: &[u8], expected: Option<Version>, temp_dir: &Path) -> io::Result<Version> {
+/// Gives the file at `real` this content, provided that it is still as `expected`, where `None` is a missing file. A
+/// file that cannot be replaced is only opened, and returned for [`overwrite`].
+pub fn replace(real: &Path, content: &[u8], expected: Option<Version>) -> io::Result<Option<File>> {
     if Opened::new(real).ok().map(|opened| opened.version) != expected {
         return Err(io::Error::other("it changed while this call was waiting; read it again"));
     }
     if expected.is_none() {
-        create(real, content)?;
-    } else {
-        // Also proves that the file may be written, which a rename would not ask.
-        let mut file = File::options().read(true).write(true).open(real)?;
-        match stand_in(real, &file)? {
-            Some(temp) => {
-                drop(file);
-                temp.as_file().write_all(content)?;
-                temp.as_file().sync_data()?;
-                temp.persist(real)?;
-            }
-            None => overwrite(&mut file, content, temp_dir)?,
-        }
+        return create(real, content).map(|()| None);
     }
-    Ok(Version::new(&fs::metadata(real)?, content))
+    // Also proves that the file may be written, which a rename would not ask.
+    let file = File::options().read(true).write(true).open(real)?;
+    let Some(temp) = stand_in(real, &file)? else { return Ok(Some(file)) };
+    drop(file);
+    temp.as_file().write_all(content)?;
+    temp.as_file().sync_data()?;
+    temp.persist(real)?;
+    Ok(None)
 }
 
 fn create(real: &Path, content: &[u8]) -> io::Result<()> {
@@ -147,7 +143,7 @@ fn stand_in(real: &Path, file: &File) -> io::Result<Option<tempfile::NamedTempFi
 }
 
 /// Writes in place. The old content is saved first, and put back after a failure.
-fn overwrite(file: &mut File, mut content: &[u8], temp_dir: &Path) -> io::Result<()> {
+pub fn overwrite(file: &mut File, mut content: &[u8], temp_dir: &Path) -> io::Result<()> {
     fn fill(file: &mut File, from: &mut impl Read) -> io::Result<()> {
         file.rewind()?;
         let length = io::copy(from, file)?;
@@ -182,8 +178,11 @@ mod unix {
             return Ok(false);
         }
         let (mut names, mut value) = ([0; 4096], [0; 4096]);
-        // A file system without attributes has none to lose.
-        let length = flistxattr(old, &mut names).unwrap_or(0);
+        let length = match flistxattr(old, &mut names) {
+            Err(rustix::io::Errno::RANGE) => return Ok(false),
+            // A file system without attributes has none to lose.
+            listed => listed.unwrap_or(0),
+        };
         Ok(names[..length].split(|byte| *byte == 0).filter(|name| !name.is_empty()).all(|name| {
             fgetxattr(old, name, &mut value)
                 .and_then(|length| fsetxattr(new, name, &value[..length], XattrFlags::empty()))

@@ -3,12 +3,14 @@
 pub mod disk;
 
 use std::collections::HashMap;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use rpi_agent::{BoxFuture, Call, ToolError, blocking};
 
 use self::disk::Version;
+use crate::sandbox::Jail;
 use crate::{Workspace, lock, paths, sandbox};
 
 /// A client that holds the true text of files. Paths are absolute, with `/` between their parts.
@@ -149,7 +151,7 @@ impl<'a> Target<'a> {
             }
             Place::Client(..) => (None, None),
             Place::Disk(real) => match disk::Opened::new(real) {
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound && purpose == Purpose::Write => (None, None),
+                Err(error) if error.kind() == io::ErrorKind::NotFound && purpose == Purpose::Write => (None, None),
                 opened => {
                     let mut opened = opened.map_err(disk::failed("open", path))?;
                     let version = Some(opened.version);
@@ -187,18 +189,27 @@ impl<'a> Target<'a> {
             return client.write(path, str::from_utf8(&content)?, call).await;
         }
 
-        let (file, expected, temp_dir) = (real.clone(), self.version, self.workspace.config.temp_dir.clone());
-        let write = move || disk::write(&file, &content, expected, &temp_dir);
-        // Inside the jail, not even a symlink that a job swaps in at the last moment leads out.
-        let written = match jail {
-            Some(jail) => jail.run(write).await,
-            None => blocking(write).await,
-        };
-        let version = written.map_err(disk::failed("write", self.path))?;
+        let version = self.write(&real, Arc::new(content), jail).await.map_err(disk::failed("write", self.path))?;
         // An edit does not show the model what else has changed.
         if !self.is_stale() {
             self.workspace.files.mark_seen(real, version);
         }
         Ok(())
+    }
+
+    async fn write(&self, real: &Path, content: Arc<Vec<u8>>, jail: Option<Arc<Jail>>) -> io::Result<Version> {
+        let (path, new, expected) = (real.to_owned(), content.clone(), self.version);
+        let replace = move || disk::replace(&path, &new, expected);
+        // Inside the jail, not even a symlink that a job swaps in at the last moment leads out.
+        let opened = match jail {
+            Some(jail) => jail.run(replace).await?,
+            None => blocking(replace).await?,
+        };
+        if let Some(mut file) = opened {
+            // Outside the jail, which may not allow the backup.
+            let (new, temp_dir) = (content.clone(), self.workspace.config.temp_dir.clone());
+            blocking(move || disk::overwrite(&mut file, &new, &temp_dir)).await?;
+        }
+        Ok(Version::new(&real.metadata()?, &content))
     }
 }

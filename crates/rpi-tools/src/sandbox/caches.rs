@@ -72,7 +72,9 @@ pub fn all(config: &Config) -> impl Iterator<Item = PathBuf> {
 pub fn create_for(config: &Config, command: &str) -> bool {
     let mut created = false;
     let words: Vec<_> = command.split(|character: char| !character.is_alphanumeric() && character != '-').collect();
-    for (_, base, names) in CACHES.iter().filter(|(programs, ..)| programs.iter().any(|name| words.contains(name))) {
+    // Where it is not installed, `go` is only a word.
+    let is_run = |name: &&str| words.contains(name) && (*name != "go" || config.find_program(name).is_some());
+    for (_, base, names) in CACHES.iter().filter(|(programs, ..)| programs.iter().any(is_run)) {
         let Some(folder) = base.folder(config) else { continue };
         for (name, path) in names.iter().map(|name| (name, folder.join(name))).filter(|(_, path)| !path.exists()) {
             // If this fails, the program will say what it lacks.

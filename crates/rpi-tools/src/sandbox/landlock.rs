@@ -95,19 +95,23 @@ fn ruleset(policy: &Policy) -> Result<RulesetCreated, RulesetError> {
         .handle_access(write | read)?
         .create()?;
 
-    for path in &policy.writable {
+    let writable = policy.writable.iter().cloned().chain(entries(&policy.above_own_dir));
+    for path in writable.filter(|path| policy.allows(path) && !policy.above_own_dir.contains(path)) {
         // A device node of its own would let root write any disk.
-        grant(&mut ruleset, path, (write | read) & !(AccessFs::MakeBlock | AccessFs::MakeChar))?;
+        grant(&mut ruleset, &path, (write | read) & !(AccessFs::MakeBlock | AccessFs::MakeChar))?;
     }
     for device in DEVICES {
         grant(&mut ruleset, &Path::new("/dev").join(device), AccessFs::WriteFile | AccessFs::Truncate)?;
     }
-    let entries = closed.iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
     let beside = |path: &PathBuf| !closed.contains(path) && !policy.hidden.contains(path);
-    for path in entries.map(|entry| entry.path()).filter(beside) {
+    for path in entries(&closed).filter(beside) {
         grant(&mut ruleset, &path, read)?;
     }
     Ok(ruleset)
+}
+
+fn entries(folders: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
+    folders.iter().filter_map(|folder| folder.read_dir().ok()).flatten().flatten().map(|entry| entry.path())
 }
 
 /// What is missing needs no rule, and a symlink gets none: its target decides.

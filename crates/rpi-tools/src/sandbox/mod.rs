@@ -19,7 +19,7 @@ use rpi_protocol::{Permission, QuestionDetail, SandboxMode};
 
 pub use self::jail::Jail;
 use self::permission::Ask;
-use self::policy::Policy;
+use self::policy::{Lasting, Policy};
 use crate::{Workspace, lock, paths};
 
 /// The user's choices about the sandbox. The default confines tools to the project and asks nothing.
@@ -49,6 +49,7 @@ struct State {
     /// The real paths of the credential files.
     hidden: Option<Vec<PathBuf>>,
     confinement: Option<Confinement>,
+    lasting: Lasting,
     /// The system has no sandbox, and the user has stopped the questions for this session.
     commands_allowed: bool,
 }
@@ -67,7 +68,17 @@ impl Sandbox {
 
     pub fn reconfigure(&self, config: SandboxConfig) {
         let mut state = lock(&self.0);
-        *state = State { config, commands_allowed: state.commands_allowed, ..State::default() };
+        (state.config, state.hidden, state.confinement) = (config, None, None);
+    }
+
+    /// The `TMPDIR` of confined commands, where the usual one is closed to them.
+    pub fn temp_dir(&self) -> Option<PathBuf> {
+        lock(&self.0).confinement.as_ref()?.policy.temp_dir.clone()
+    }
+
+    /// Removes that folder.
+    pub fn shutdown(&self) {
+        lock(&self.0).lasting.temp_dir = None;
     }
 
     fn allow_from_now_on(&self, folder: &Path) {
@@ -83,13 +94,13 @@ impl Sandbox {
 
 /// What confines the next call, unless the sandbox is off.
 fn confinement(workspace: &Workspace) -> Option<Confinement> {
-    let State { config, confinement, .. } = &mut *lock(&workspace.sandbox.0);
+    let State { config, confinement, lasting, .. } = &mut *lock(&workspace.sandbox.0);
     if config.mode == SandboxMode::Off {
         return None;
     }
     confinement.take_if(|confinement| confinement.policy.is_outdated());
     let confinement = confinement.get_or_insert_with(|| {
-        let policy = Arc::new(Policy::new(&workspace.config, config, workspace.project()));
+        let policy = Arc::new(Policy::new(&workspace.config, config, workspace.project(), lasting));
         Confinement { jail: Jail::new(&policy).map(Arc::new), policy }
     });
     Some(confinement.clone())
@@ -179,7 +190,7 @@ pub async fn clear_change(
     if lock(&workspace.sandbox.0).config.permission_gate {
         Ask::gate("Change this file?", shown()).put(call).await?;
     }
-    Ok(confinement.and_then(|confinement| confinement.jail.ok()))
+    Ok(confinement.filter(|it| !it.policy.is_beyond_jail(real)).and_then(|it| it.jail.ok()))
 }
 
 /// Asks for an exemption. If the user allows the folder instead, the call stays in the sandbox, which has grown.

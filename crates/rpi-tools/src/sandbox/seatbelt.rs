@@ -20,16 +20,17 @@ impl Jail {
     pub fn new(policy: &Policy) -> Result<Self, String> {
         let (mut wrapper, mut profile) = (vec![OsString::from(PROGRAM)], BASE_PROFILE.to_owned());
         // Paths go in as parameters, so that no name can be taken for part of the profile.
-        let mut rule = |verdict: &str, path: &Path| {
+        let mut rule = |verdict: &str, reach: &str, path: &Path| {
             let name = format!("P{}", wrapper.len());
-            profile += &format!("\n({verdict} (subpath (param \"{name}\")))");
+            profile += &format!("\n({verdict} ({reach} (param \"{name}\")))");
             let mut definition = OsString::from(name + "=");
             definition.push(path);
             wrapper.extend(["-D".into(), definition]);
         };
-        policy.writable.iter().for_each(|path| rule("allow file-write*", path));
-        policy.own_dir.iter().for_each(|path| rule("deny file-write*", path));
-        policy.hidden.iter().for_each(|path| rule("deny file-read-data", path));
+        policy.writable.iter().for_each(|path| rule("allow file-write*", "subpath", path));
+        policy.own_dir.iter().for_each(|path| rule("deny file-write*", "subpath", path));
+        policy.above_own_dir.iter().for_each(|path| rule("deny file-write-unlink", "literal", path));
+        policy.hidden.iter().for_each(|path| rule("deny file-read-data", "subpath", path));
         wrapper.extend(["-p".into(), profile.into()]);
 
         // It fails inside another sandbox, for one.

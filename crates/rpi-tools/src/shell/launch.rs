@@ -9,7 +9,7 @@ use rpi_agent::ToolError;
 use tempfile::TempPath;
 
 use super::Request;
-use crate::Config;
+use crate::{Config, Workspace};
 
 /// A longer command may not fit into an argument, and goes through a file.
 const MAX_INLINE_BYTES: usize = if cfg!(windows) { 8 << 10 } else { 32 << 10 };
@@ -31,7 +31,8 @@ pub struct Launch {
 
 impl Launch {
     /// Also returns the file that holds a long command, which must be kept while it runs.
-    pub fn new(config: &Config, request: &Request) -> Result<(Self, Option<TempPath>), ToolError> {
+    pub fn new(workspace: &Workspace, request: &Request) -> Result<(Self, Option<TempPath>), ToolError> {
+        let (config, temp_dir) = (&workspace.config, request.jail.as_ref().and_then(|_| workspace.sandbox.temp_dir()));
         if request.command.contains('\0') {
             return Err("The command contains a NUL character.".into());
         }
@@ -50,7 +51,9 @@ impl Launch {
 
         let mut file = None;
         if script.len() > MAX_INLINE_BYTES {
-            let mut saved = tempfile::Builder::new().prefix("rpi-command-").tempfile_in(&config.temp_dir)?;
+            let mut saved = tempfile::Builder::new()
+                .prefix("rpi-command-")
+                .tempfile_in(temp_dir.as_ref().unwrap_or(&config.temp_dir))?;
             saved.write_all(script.as_bytes())?;
             let path = crate::paths::with_slashes(saved.path());
             script = match request.dialect {
@@ -74,7 +77,12 @@ impl Launch {
                 arguments.extend(flags.map(OsString::from));
             }
         }
-        Ok((Self { arguments, cwd: config.cwd.clone(), env: config.env.clone(), by_user: request.by_user }, file))
+        let mut env = config.env.clone();
+        if let Some(temp_dir) = temp_dir {
+            env.retain(|(name, _)| name != "TMPDIR");
+            env.push(("TMPDIR".into(), temp_dir.into()));
+        }
+        Ok((Self { arguments, cwd: config.cwd.clone(), env, by_user: request.by_user }, file))
     }
 }
 

@@ -110,7 +110,7 @@ impl fmt::Display for Ending {
 
 /// Runs a command until it ends or becomes a job. Dropping the future kills it.
 pub async fn run(workspace: &Workspace, request: Request<'_>, call: &Call) -> Result<Outcome, ToolError> {
-    let (launch, script) = Launch::new(&workspace.config, &request)?;
+    let (launch, script) = Launch::new(workspace, &request)?;
     let family = workspace.shell.family.clone();
     let spawn = move || Child::spawn(&launch, family);
     let spawned = match &request.jail {

@@ -1,6 +1,6 @@
 //! `find`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use globset::{GlobBuilder, GlobSet};
@@ -24,7 +24,7 @@ pub struct Arguments {
 pub async fn find(workspace: &Workspace, arguments: Arguments, call: &Call) -> ToolResult {
     let root = search_root(workspace, arguments.path.as_deref())?;
     let only_folders = arguments.pattern.ends_with('/');
-    let (glob, cancel) = (glob(arguments.pattern.trim_end_matches('/'))?, call.cancel.clone());
+    let (glob, cancel) = (glob(arguments.pattern.trim_end_matches('/'), &root)?, call.cancel.clone());
     blocking(move || {
         let found = Mutex::new(Vec::new());
         walk::walker(&root).build_parallel().run(|| {
@@ -62,8 +62,10 @@ pub fn search_root(workspace: &Workspace, path: Option<&str>) -> Result<PathBuf,
     dunce::canonicalize(paths::resolve_existing(&workspace.config, path)?).map_err(failed("search", path))
 }
 
-/// Matches relative paths at any depth, or only from the top if `pattern` starts with `./` or `/`.
-pub fn glob(pattern: &str) -> Result<GlobSet, ToolError> {
+/// Matches relative paths at any depth, or only from the top if `pattern` starts with `./`, `/` or `root`.
+pub fn glob(pattern: &str, root: &Path) -> Result<GlobSet, ToolError> {
+    let below_root = pattern.strip_prefix(&paths::with_slashes(root)).filter(|rest| rest.starts_with('/'));
+    let pattern = below_root.unwrap_or(pattern);
     let anchored = pattern.strip_prefix("./").or_else(|| pattern.strip_prefix('/'));
     let pattern = anchored.map_or_else(|| format!("**/{pattern}"), str::to_owned);
     // A set, even of one, matches the usual globs without a regular expression.

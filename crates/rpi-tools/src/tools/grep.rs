@@ -16,7 +16,7 @@ use serde::Deserialize;
 
 use super::INTERRUPTED;
 use super::find::{glob, search_root};
-use crate::output::{Head, MAX_LINES, clip};
+use crate::output::{Head, MAX_LINES, clip, with_notice};
 use crate::{Workspace, arguments, paths, sandbox, walk};
 
 const MAX_LINE_BYTES: usize = 500;
@@ -51,7 +51,7 @@ pub async fn grep(workspace: &Workspace, arguments: Arguments, call: &Call) -> T
         .build(&arguments.pattern)
         .map_err(|error| format!("{error}\nFix the pattern, or set literal to search for plain text."))?;
     let filter = match arguments.glob.as_deref() {
-        Some(pattern) => Some((glob(pattern.trim_start_matches('!'))?, !pattern.starts_with('!'))),
+        Some(pattern) => Some((glob(pattern.trim_start_matches('!'), &root)?, !pattern.starts_with('!'))),
         None => None,
     };
     let search = Search {
@@ -86,6 +86,8 @@ struct Search {
 struct Found {
     files: BTreeMap<PathBuf, Vec<Line>>,
     matches: usize,
+    /// The first thing that could not be searched, and why.
+    failure: Option<String>,
 }
 
 struct Line {
@@ -109,9 +111,15 @@ impl Search {
                 .heap_limit(Some(crate::files::disk::MAX_WHOLE as usize))
                 .build();
             let (search, matcher) = (&self, self.matcher.clone());
-            // What cannot be read cannot match.
-            Box::new(move |entry| {
-                entry.map_or(WalkState::Continue, |entry| search.visit(&entry, &mut searcher, &matcher))
+            Box::new(move |entry| match entry {
+                Ok(entry) => search.visit(&entry, &mut searcher, &matcher),
+                Err(error) => {
+                    // Any other is about a line of an ignore file.
+                    if error.is_io() {
+                        search.fail(error.to_string());
+                    }
+                    WalkState::Continue
+                }
             })
         });
         if self.cancel.is_cancelled() { Err(INTERRUPTED.into()) } else { Ok(self.report()) }
@@ -133,11 +141,13 @@ impl Search {
                 .as_ref()
                 .is_none_or(|(glob, wanted)| glob.is_match(walk::relative(entry, &self.root)) == *wanted)
             && !self.hidden.iter().any(|hidden| hidden == path)
-            && let Ok(file) = File::open(path)
         {
             let mut collector = Collector { search: self, lines: Vec::new(), matches: 0 };
+            let search = |file| searcher.search_reader(matcher, Cancellable(file, &self.cancel), &mut collector);
             // The matches before a read error still count.
-            _ = searcher.search_reader(matcher, Cancellable(file, &self.cancel), &mut collector);
+            if let Err(error) = File::open(path).and_then(search) {
+                self.fail(format!("{}: {error}", path.display()));
+            }
             if collector.matches > 0 {
                 self.record(path, collector.lines);
             }
@@ -145,8 +155,13 @@ impl Search {
         WalkState::Continue
     }
 
+    fn fail(&self, failure: String) {
+        let first = &mut self.found.write().unwrap_or_else(PoisonError::into_inner).failure;
+        *first = first.take().into_iter().chain([failure]).min();
+    }
+
     fn record(&self, path: &Path, lines: Vec<Line>) {
-        let Found { files, matches } = &mut *self.found.write().unwrap_or_else(PoisonError::into_inner);
+        let Found { files, matches, .. } = &mut *self.found.write().unwrap_or_else(PoisonError::into_inner);
         *matches += count_matches(&lines);
         files.insert(path.to_owned(), lines);
         while let Some(last) = files.last_entry().filter(|last| *matches - count_matches(last.get()) > self.limit) {
@@ -156,7 +171,7 @@ impl Search {
 
     fn report(self) -> ToolOutput {
         let found = self.found.into_inner().unwrap_or_else(PoisonError::into_inner);
-        let (mut head, mut shown) = (Head::new(usize::MAX), 0);
+        let (mut head, mut shown) = (Head::new(MAX_LINES), 0);
         for (path, lines) in &found.files {
             let below = path.strip_prefix(&self.root).ok().filter(|_| *path != self.root);
             let name = paths::with_slashes(below.or(path.file_name().map(Path::new)).unwrap_or(path));
@@ -176,7 +191,11 @@ impl Search {
                 }
             }
         }
-        ToolOutput::text(head.into_text().strip_suffix('\n').unwrap_or("No matches."))
+        let text = head.into_text().strip_suffix('\n').unwrap_or("No matches.").to_owned();
+        ToolOutput::text(match found.failure {
+            Some(failure) => with_notice(text, &format!("Not everything could be searched. {failure}")),
+            None => text,
+        })
     }
 }
 

@@ -21,7 +21,12 @@ pub async fn ls(workspace: &Workspace, arguments: Arguments, _: &Call) -> ToolRe
     let path = arguments.path.as_deref().unwrap_or(".");
     let folder = paths::resolve_existing(&workspace.config, path)?;
     let names = blocking(move || folder_entries(&folder)).await.map_err(failed("list", path))?;
-    Ok(output::listing(&names, arguments.limit.unwrap_or(500), "(empty folder)", "Raise the limit, or use a pattern."))
+    Ok(output::listing(
+        &names,
+        arguments.limit.unwrap_or(500),
+        "(empty folder)",
+        "Raise the limit, or search for names.",
+    ))
 }
 
 /// The names in a folder, sorted without regard to case. Folders, and links to them, end in `/`.

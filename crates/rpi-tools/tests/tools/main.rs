@@ -166,6 +166,7 @@ async fn bad_arguments_name_the_one_at_fault() {
     scratch.call("read", json!({})).await.fails_with("missing field `path`");
     scratch.call("read", json!({ "path": "a", "limit": -1 })).await.fails_with("limit: invalid value: -1");
     scratch.call("read", json!({ "path": "" })).await.fails_with("path is empty");
+    scratch.call("write", json!({ "path": "a/".repeat(100_000) + "a", "content": "" })).await.fails_with("too long");
     scratch.call("bash", json!({ "command": "true", "background": "maybe" })).await.fails_with("background");
     scratch.call("edit", json!({ "path": "a", "edits": [{ "oldText": "a" }] })).await.fails_with("newText");
 }

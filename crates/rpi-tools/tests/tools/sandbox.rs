@@ -73,8 +73,8 @@ async fn files_outside_cannot_be_destroyed_either() {
 
 #[tokio::test]
 async fn a_cache_that_is_missing_is_made_for_the_program_that_needs_it() {
-    let scratch = Scratch::new();
-    scratch.bash("true").await.ok();
+    let scratch = Scratch::with(|config, _| config.env.retain(|(name, _)| name != "PATH"));
+    scratch.bash("echo let it go").await.ok();
     assert_eq!(scratch.sh("ls -A ~"), "project\n");
     scratch.bash("npm() { mkdir -p ~/.npm/_cacache; }; npm install").await.ok();
 }
@@ -124,6 +124,65 @@ async fn modes_and_allowed_folders_apply_from_the_next_call() {
     config.mode = SandboxMode::Off;
     scratch.workspace.set_sandbox(config);
     check_write(&scratch, "~/a", true).await;
+}
+
+#[tokio::test]
+async fn own_folder_stays_closed_inside_a_writable_one() {
+    let scratch = Scratch::with(|config, home| {
+        config.temp_dir = config.temp_dir.canonicalize().unwrap();
+        config.sandbox.own_dir = Some(config.temp_dir.join("way/.rpi"));
+        config.sandbox.credential_files = vec![config.temp_dir.join("way/.rpi/auth.json")];
+        std::os::unix::fs::symlink(&config.temp_dir, home.join("temp")).unwrap();
+    });
+    scratch.put("~/temp/way/.rpi/auth.json", "secret");
+    scratch.put("~/temp/way/beside/a", "");
+    for command in
+        ["touch .rpi/settings.json", "rm .rpi/auth.json", "cat .rpi/auth.json", "mv .rpi a", "mv ../way ../a"]
+    {
+        scratch.bash(&format!("cd ~/temp/way; {command}")).await.fails_with("The sandbox may have blocked this");
+    }
+    check_write(&scratch, "~/temp/way/beside/new/b", true).await;
+    scratch.call("write", json!({ "path": "~/temp/way/new/c", "content": "" })).await.ok();
+    check_write(&scratch, "~/temp/way/new/d", true).await;
+    if cfg!(target_os = "linux") {
+        let long = format!("echo a > $TMPDIR/a && cat $TMPDIR/a # {}", "a".repeat(40_000));
+        assert_eq!(scratch.bash(&long).await.ok(), "a\n");
+        scratch.bash("touch ~/temp/e").await.fails_with("rpi's own folder lies below ($TMPDIR is open)");
+    }
+    scratch.workspace.shutdown().await;
+    assert_eq!(scratch.sh("ls ~/temp/"), "way\n");
+}
+
+#[tokio::test]
+async fn a_symlink_in_place_of_a_writable_folder_opens_nothing() {
+    let scratch = Scratch::with(|config, _| {
+        config.env.push(("CARGO_TARGET_DIR".into(), config.cwd.join("target").into()));
+        config.sandbox.allow_write = vec!["data".into(), "link".into()];
+    });
+    scratch.sh("mkdir data ~/other ~/linked; ln -s ~/linked link");
+    scratch.bash("rmdir data; ln -s ~/other data; ln -s ~/other target").await.ok();
+    check_write(&scratch, "~/other/a", false).await;
+    check_write(&scratch, "~/linked/a", true).await;
+}
+
+#[tokio::test]
+async fn a_hard_link_can_be_edited_while_the_temp_folder_is_closed() {
+    let scratch = Scratch::with(|config, _| {
+        (config.sandbox.mode, config.sandbox.allow_write) = (SandboxMode::ReadOnly, vec![".".into()]);
+    });
+    scratch.sh("printf old > a; ln a b");
+    scratch.call("edit", json!({ "path": "a", "oldText": "old", "newText": "new" })).await.ok();
+    assert_eq!(scratch.get("b"), "new");
+}
+
+#[tokio::test]
+async fn a_folder_that_is_missing_is_named_as_the_cause() {
+    let scratch = Scratch::with(|config, _| config.sandbox.allow_write = vec!["/no/such".into()]);
+    scratch.call("write", json!({ "path": "/no/such/a", "content": "" })).await.fails_with("/no/such once it exists");
+    scratch.sh("rmdir ~/project");
+    scratch.call("write", json!({ "path": "a", "content": "" })).await.fails_with("project no longer exists");
+    std::fs::create_dir(&scratch.project).unwrap();
+    check_write(&scratch, "a", true).await;
 }
 
 #[tokio::test]

@@ -120,3 +120,19 @@ fn paths_complete_as_they_are_spelled() {
     assert_eq!(scratch.workspace.complete_path("~/pro"), ["~/project/"]);
     assert_eq!(scratch.workspace.complete_path(".h"), [".hidden"]);
 }
+
+#[tokio::test]
+async fn a_glob_may_be_an_absolute_path() {
+    let scratch = Scratch::new();
+    scratch.put("src/a.rs", "word");
+    let glob = scratch.path("src/*.rs");
+    assert_eq!(scratch.call("find", json!({ "pattern": glob })).await.ok(), "src/a.rs");
+    assert_eq!(scratch.call("grep", json!({ "pattern": "word", "glob": glob })).await.ok(), "src/a.rs:1: word");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn grep_says_what_it_could_not_read() {
+    let said = Scratch::new().call("grep", json!({ "pattern": "word", "path": "/proc/self/mem" })).await;
+    assert!(said.ok().starts_with("No matches.\n\n[Not everything could be searched. /proc/"), "{}", said.text);
+}
