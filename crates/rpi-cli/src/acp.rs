@@ -27,7 +27,8 @@ use crate::config::Environment;
 use crate::failure::Failure;
 use crate::host::CliHost;
 use crate::launch::{Audience, launch};
-use crate::stdio::{Output, Peer};
+use crate::peer::Peer;
+use crate::stdio::Output;
 use crate::{signals, stdio};
 
 const VERSION: u32 = 1;

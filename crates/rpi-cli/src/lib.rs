@@ -23,6 +23,7 @@ mod listings;
 mod mcp;
 mod output_schema;
 mod packages;
+mod peer;
 mod print;
 mod reference;
 mod remote;

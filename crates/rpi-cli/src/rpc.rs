@@ -30,7 +30,8 @@ use crate::config::Environment;
 use crate::events::{AgentEvents, LANE};
 use crate::failure::Failure;
 use crate::launch::{Audience, launch};
-use crate::stdio::{Output, Peer};
+use crate::peer::Peer;
+use crate::stdio::Output;
 use crate::{console, signals, stdio};
 
 pub(crate) async fn run(env: Arc<Environment>, args: Args) -> Result<(), Failure> {

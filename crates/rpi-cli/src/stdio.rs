@@ -1,139 +1,115 @@
 //! JSON lines on stdin and stdout, for the front ends that programs talk to.
+//!
+//! Waking another thread takes longer than serving most commands, so only what may block leaves the runtime's thread.
 
-use std::collections::HashMap;
-use std::io::{self, BufRead, ErrorKind, Read};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+#[cfg(unix)]
+mod polled;
+
+use std::io::{self, ErrorKind, Write};
+use std::time::Duration;
 
 use rpi_protocol::{MAX_FRAME_BYTES, without_lone_surrogates};
 use serde::Serialize;
 use serde_json::Value;
-use tokio::io::AsyncWriteExt;
-use tokio::sync::{mpsc, oneshot};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 
 use crate::console;
 use crate::failure::Failure;
 
 const SIGPIPE: i32 = 13;
-pub(crate) const MAX_PENDING: usize = 64;
+/// What a pipe usually holds.
+const BATCH_BYTES: usize = 64 << 10;
 
 /// Lines on their way to stdout.
 #[derive(Default)]
-pub(crate) struct Output(Vec<u8>);
+pub(crate) struct Output {
+    lines: Vec<u8>,
+    /// A write on another thread. It outlives a flush that is dropped, and nothing may overtake it.
+    writing: Option<JoinHandle<io::Result<()>>>,
+}
 
 impl Output {
     pub fn line(&mut self, line: &impl Serialize) {
-        serde_json::to_writer(&mut self.0, line).expect("a line's keys are strings");
-        self.0.push(b'\n');
+        serde_json::to_writer(&mut self.lines, line).expect("a line's keys are strings");
+        self.lines.push(b'\n');
     }
 
     pub fn is_large(&self) -> bool {
-        self.0.len() > 64 << 10
+        self.lines.len() > BATCH_BYTES
     }
 
     /// For the way out after a failure or a signal, when a reader that has stopped is not waited for.
     pub async fn flush_briefly(&mut self) -> Result<(), Failure> {
-        tokio::time::timeout(std::time::Duration::from_secs(1), self.flush()).await.unwrap_or(Ok(()))
+        tokio::time::timeout(Duration::from_secs(1), self.flush()).await.unwrap_or(Ok(()))
     }
 
-    /// Waits for the reader on another thread. Deltas that come meanwhile are merged, so a slow one costs no memory.
+    /// Waits for the reader. Deltas that come meanwhile are merged, so a slow one costs no memory.
     pub async fn flush(&mut self) -> Result<(), Failure> {
-        if self.0.is_empty() {
-            return Ok(());
+        self.finish_writing().await?;
+        #[cfg(unix)]
+        if !self.is_large() {
+            self.lines.drain(..polled::write(&self.lines));
         }
-        let (lines, mut out) = (std::mem::take(&mut self.0), tokio::io::stdout());
-        out.write_all(&lines).await.and(out.flush().await).map_err(|error| match error.kind() {
+        if !self.lines.is_empty() {
+            let (lines, mut out) = (std::mem::take(&mut self.lines), io::stdout());
+            self.writing = Some(tokio::task::spawn_blocking(move || out.write_all(&lines).and_then(|()| out.flush())));
+        }
+        self.finish_writing().await
+    }
+
+    async fn finish_writing(&mut self) -> Result<(), Failure> {
+        let Some(writing) = &mut self.writing else { return Ok(()) };
+        let written = writing.await.unwrap_or_else(|error| Err(error.into()));
+        self.writing = None;
+        written.map_err(|error| match error.kind() {
             ErrorKind::BrokenPipe => Failure::signal(SIGPIPE),
             _ => console::cannot_write(&error),
         })
     }
 }
 
-/// The JSON lines of stdin, or for each bad one what is wrong with it. Only a few are read ahead.
+/// The JSON lines of stdin, or for each bad one what is wrong with it. A few are read ahead, so that a client which
+/// writes before it reads is not left waiting for us while we wait for it.
 pub(crate) fn input() -> mpsc::Receiver<Result<Value, String>> {
     let (sender, receiver) = mpsc::channel(4);
-    // A thread of its own, since a read that never returns must not hold up the exit.
-    std::thread::spawn(move || {
-        let mut stdin = io::stdin().lock();
-        while let Some(line) = read_line(&mut stdin)
-            && sender.blocking_send(line).is_ok()
+    let mut reader = BufReader::with_capacity(BATCH_BYTES, stdin());
+    tokio::spawn(async move {
+        while let Some(line) = read_line(&mut reader).await
+            && sender.send(line).await.is_ok()
         {}
     });
     receiver
 }
 
-pub(crate) fn read_line(reader: &mut impl BufRead) -> Option<Result<Value, String>> {
-    let mut line = Vec::new();
-    while line.trim_ascii().is_empty() {
+fn stdin() -> Box<dyn AsyncRead + Send + Unpin> {
+    #[cfg(unix)]
+    if let Some(pipe) = polled::Stdin::new() {
+        return Box::new(pipe);
+    }
+    Box::new(tokio::io::stdin())
+}
+
+pub(crate) async fn read_line(reader: &mut (impl AsyncBufRead + Unpin)) -> Option<Result<Value, String>> {
+    let (mut line, mut too_long) = (Vec::new(), false);
+    loop {
         line.clear();
-        let size = reader.take(MAX_FRAME_BYTES as u64).read_until(b'\n', &mut line).ok().filter(|size| *size > 0)?;
+        let size = reader.take(MAX_FRAME_BYTES as u64).read_until(b'\n', &mut line).await.ok()?;
         if size == MAX_FRAME_BYTES && !line.ends_with(b"\n") {
-            reader.skip_until(b'\n').ok()?;
+            too_long = true;
+        } else if too_long {
             return Some(Err("the line is longer than the limit of 64 MiB".to_owned()));
+        } else if size == 0 {
+            return None;
+        } else if !line.trim_ascii().is_empty() {
+            return Some(parse(&line));
         }
     }
-    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
+}
+
+fn parse(line: &[u8]) -> Result<Value, String> {
+    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
     let mended = |error| without_lone_surrogates(line).map_or(Err(error), |line| serde_json::from_slice(&line));
-    Some(serde_json::from_slice(line).or_else(mended).map_err(|error| format!("invalid json: {error}")))
-}
-
-/// The program at the other end, as something that tools can put requests to.
-pub(crate) struct Peer {
-    lines: mpsc::UnboundedSender<Value>,
-    /// `None` once it can no longer answer.
-    pending: Mutex<Option<HashMap<String, oneshot::Sender<Value>>>>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum NoAnswer {
-    #[error("disconnected: the client has gone")]
-    Disconnected,
-    #[error("{MAX_PENDING} requests to the client are open already")]
-    TooMany,
-}
-
-impl Peer {
-    /// The receiver yields the lines that the front end must write.
-    pub fn new() -> (Self, mpsc::UnboundedReceiver<Value>) {
-        let (lines, receiver) = mpsc::unbounded_channel();
-        (Self { lines, pending: Mutex::new(Some(HashMap::new())) }, receiver)
-    }
-
-    pub fn send(&self, line: impl Serialize) {
-        // The front end has ended, so nobody would read it.
-        let _ = self.lines.send(serde_json::json!(line));
-    }
-
-    /// Sends `request`, and waits for the answer with this id. However that ends, even by being dropped, `closed` is
-    /// called once.
-    pub async fn request(&self, id: &str, request: impl Serialize, closed: impl FnOnce()) -> Result<Value, NoAnswer> {
-        let (sender, answer) = oneshot::channel();
-        match &mut *self.pending() {
-            None => return Err(NoAnswer::Disconnected),
-            Some(pending) if pending.len() >= MAX_PENDING => return Err(NoAnswer::TooMany),
-            Some(pending) => pending.insert(id.to_owned(), sender),
-        };
-        self.send(request);
-        let _open = scopeguard::guard((), |()| {
-            self.take(id);
-            closed();
-        });
-        answer.await.map_err(|_| NoAnswer::Disconnected)
-    }
-
-    /// Returns whether a request was waiting for it.
-    pub fn answer(&self, id: &str, answer: Value) -> bool {
-        self.take(id).is_some_and(|asker| asker.send(answer).is_ok())
-    }
-
-    pub fn disconnect(&self) {
-        self.pending().take();
-    }
-
-    fn take(&self, id: &str) -> Option<oneshot::Sender<Value>> {
-        self.pending().as_mut()?.remove(id)
-    }
-
-    fn pending(&self) -> MutexGuard<'_, Option<HashMap<String, oneshot::Sender<Value>>>> {
-        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+    serde_json::from_slice(line).or_else(mended).map_err(|error| format!("invalid json: {error}"))
 }

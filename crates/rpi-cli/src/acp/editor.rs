@@ -7,7 +7,7 @@ use rpi_protocol::{Answer, Permission, Question, QuestionDetail};
 use rpi_tools::{ClientFiles, Lines};
 use serde_json::{Value, json};
 
-use crate::stdio::Peer;
+use crate::peer::Peer;
 
 pub(super) struct Editor {
     pub peer: Arc<Peer>,

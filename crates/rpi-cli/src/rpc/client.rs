@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::invalid;
 use super::line::RpcLine;
 use super::request::ExternalToolSpec;
-use crate::stdio::Peer;
+use crate::peer::Peer;
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(60);
 pub(super) const MAX_TEXT_BYTES: usize = 256 << 10;

@@ -1,10 +1,15 @@
 //! The fuzz target for the lines of RPC mode.
 
+use futures_util::FutureExt;
 use serde_json::Value;
 
 use super::content;
 use super::request::{self, PromptRequest, Request};
-use crate::stdio::read_line;
+
+/// A slice never makes its reader wait.
+fn read_line(reader: &mut &[u8]) -> Option<Result<Value, String>> {
+    crate::stdio::read_line(reader).now_or_never().expect("it is ready")
+}
 
 /// Each line that is not blank is read by itself, and is a command or gets a refusal that repeats its id.
 pub fn rpc(input: &[u8]) {

@@ -9,7 +9,7 @@ use strum::VariantNames;
 use super::request::Request;
 use super::{client, content};
 use crate::args::Updates;
-use crate::stdio::MAX_PENDING;
+use crate::peer::MAX_PENDING;
 
 /// What clients are told to stay under. Longer lines are taken all the same, up to the general limit.
 const FRAME_BYTES: usize = 1 << 20;

@@ -11,7 +11,7 @@ use testkit::{Api, Gate, Reply};
 
 pub use self::client::Rpc;
 use crate::sessions::echoing;
-use crate::support::{eventually, json_lines, scripted};
+use crate::support::{Running, eventually, json_lines, scripted};
 
 fn column(rows: &Value, key: &str) -> Value {
     rows.as_array().unwrap().iter().map(|row| row[key].clone()).collect()
@@ -115,6 +115,25 @@ fn the_end_of_input_lets_a_run_finish_and_stop_does_not() {
             scratch.pipe(format!("{{\"type\":\"prompt\",\"message\":\"go\"}}\n{input}"), &["--mode", "rpc"]).ok();
         assert_eq!(output.events().pop().unwrap()["outcome"], outcome);
     }
+}
+
+#[test]
+fn commands_come_from_a_file_or_a_socket_whose_mode_is_left_alone() {
+    let (scratch, _server) = echoing(Api::Messages);
+    let file = std::fs::File::open(scratch.write("commands", "{\"type\":\"ping\"}\n")).unwrap();
+    assert!(Running::start(scratch.command(&["--mode", "rpc"]).stdin(file)).finish().ok().stdout.contains("pong"));
+
+    let (mut ours, theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+    let [input, output] = [(); 2].map(|()| std::os::fd::OwnedFd::from(theirs.try_clone().unwrap()));
+    let mut child = scratch.command(&["--mode", "rpc"]).stdin(input).stdout(output).spawn().unwrap();
+    // Each line is more than the socket holds, and no answer is read until all are written.
+    let id = "x".repeat(1 << 20);
+    ours.write_all(format!("{}\n", json!({ "type": "ping", "id": id })).repeat(3).as_bytes()).unwrap();
+    let lines = std::io::BufRead::lines(std::io::BufReader::new(&ours));
+    assert_eq!(lines.skip(1).take(3).filter(|line| line.as_ref().unwrap().contains(&id)).count(), 3);
+    assert!(!rustix::fs::fcntl_getfl(&theirs).unwrap().contains(rustix::fs::OFlags::NONBLOCK));
+    drop(ours);
+    assert!(child.wait().unwrap().success());
 }
 
 #[test]
