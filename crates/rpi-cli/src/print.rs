@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::sync::Arc;
 
 use rpi_protocol::{
-    Checkpoint, Client, Command, Content, Error, ErrorCode, Event, Message, Notice, Outcome, Prompt, Reply,
+    Checkpoint, Client, Command, CommandSource, Error, ErrorCode, Event, Message, Notice, Outcome, Prompt, Reply, ask,
 };
 
 use crate::args::{Args, Mode};
@@ -45,37 +45,64 @@ struct Printer {
 }
 
 impl Printer {
-    async fn converse(&mut self, mut input: Input, schema: Option<OutputSchema>, args: &Args) -> Result<(), Failure> {
+    async fn converse(&mut self, input: Input, schema: Option<OutputSchema>, args: &Args) -> Result<(), Failure> {
         if args.resources.debug_system_prompt
             && let Reply::Text(prompt) = self.client.call(Command::GetSystemPrompt).await?
         {
             console::note(&prompt);
         }
-        for message in input.messages.iter_mut().filter(|message| message.starts_with('/')) {
-            match self.client.call(Command::Expand { text: message.clone() }).await {
-                Ok(Reply::Text(expanded)) => *message = expanded,
-                Ok(_) => {}
-                Err(error) => return self.refuse(error).await,
-            }
-        }
-        let mut prompts = input.into_prompts();
-        schema.iter().zip(prompts.last_mut()).for_each(|(schema, last)| schema.demand(last));
-        // With nothing to ask, a newcomer should still hear that no model is set up.
-        if prompts.is_empty()
-            && let Err(error) = self.client.call(Command::CheckModel).await
-        {
-            return self.refuse(error).await;
-        }
+        let steps = match self.plan(input, schema.as_ref()).await {
+            Ok(steps) => steps,
+            Err(error) => return Err(self.refuse(error).await),
+        };
         let mut outcome = None;
-        for prompt in prompts {
-            if outcome.as_ref().is_none_or(|outcome| *outcome == Outcome::Completed) {
-                outcome = Some(self.ask(prompt).await?);
+        for step in steps {
+            if matches!(outcome, None | Some(Outcome::Completed | Outcome::Declined(_))) {
+                outcome = Some(self.perform(step).await?);
             }
         }
         if let (Some(schema), Some(Outcome::Completed)) = (&schema, &outcome) {
             outcome = Some(self.insist_on(schema).await?);
         }
         self.conclude(outcome).await
+    }
+
+    /// What the messages stand for, in order. Piped text and files go with the first that is for the model.
+    async fn plan(&mut self, mut input: Input, schema: Option<&OutputSchema>) -> Result<Vec<Command>, Error> {
+        let mut commands = Vec::new();
+        for message in std::mem::take(&mut input.messages) {
+            let command = self.command_in(&message).await?;
+            if command.is_none() {
+                input.messages.push(match message.starts_with('/') {
+                    true => ask!(self.client, Command::Expand { text: message }, Reply::Text(text) => text),
+                    false => message,
+                });
+            }
+            commands.push(command);
+        }
+        let mut prompts = input.into_prompts();
+        schema.iter().zip(prompts.last_mut()).for_each(|(schema, last)| schema.demand(last));
+        let mut prompts = prompts.into_iter().map(|prompt| Command::Prompt(Prompt::new(prompt)));
+        let mut steps: Vec<_> = commands.into_iter().filter_map(|command| command.or_else(|| prompts.next())).collect();
+        steps.extend(prompts);
+        // With nothing to ask, a newcomer should still hear that no model is set up.
+        if steps.is_empty() {
+            self.client.call(Command::CheckModel).await?;
+        }
+        Ok(steps)
+    }
+
+    /// `None` if `message` is for the model.
+    async fn command_in(&mut self, message: &str) -> Result<Option<Command>, Error> {
+        let Some(line) = message.strip_prefix('/') else { return Ok(None) };
+        let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        let (name, arguments) = (name.to_owned(), rest.trim().to_owned());
+        if name == "compact" {
+            return Ok(Some(Command::Compact { instructions: Some(arguments).filter(|it| !it.is_empty()) }));
+        }
+        let known = self.client.snapshot().await?.state.commands;
+        let is_known = known.iter().any(|it| it.source == CommandSource::Extension && it.name == name);
+        Ok(is_known.then_some(Command::RunCommand { name, arguments }))
     }
 
     /// Has the model mend its last answer until it fits `schema`, and leaves just the JSON of it.
@@ -95,58 +122,78 @@ impl Printer {
                     format!("no answer fit the schema: {problem}"),
                 )));
             }
-            match self
-                .ask(format!("That does not fit the schema:\n{problem}\nReply with only the mended JSON.").into())
-                .await?
-            {
+            let plea = format!("That does not fit the schema:\n{problem}\nReply with only the mended JSON.");
+            match self.perform(Command::Prompt(Prompt::new(plea))).await? {
                 Outcome::Completed => {}
                 other => return Ok(other),
             }
         }
     }
 
-    async fn ask(&mut self, prompt: Content) -> Result<Outcome, Failure> {
-        (self.last_answer, self.running) = (None, true);
-        let reply = self.client.call(Command::Prompt(Prompt::new(prompt))).await;
+    async fn perform(&mut self, step: Command) -> Result<Outcome, Failure> {
+        self.last_answer = None;
+        if matches!(step, Command::RunCommand { .. }) {
+            return self.run_command(step).await;
+        }
+        self.running = true;
+        let run_id = match self.client.call(step).await {
+            Ok(Reply::Started { run_id }) => run_id,
+            Ok(other) => unreachable!("a run that is not refused starts: {other:?}"),
+            Err(error) => return Err(self.refuse(error).await),
+        };
         // On a server, what came before may belong to another client's run.
-        while let Ok(Reply::Started { run_id }) = &reply
-            && let Some(event) = self.client.events.next().await
-        {
-            let is_ours = matches!(&event, Event::RunStart(run) if run.id == *run_id);
+        loop {
+            let event = self.next_event().await?;
+            let is_ours = matches!(&event, Event::RunStart(run) if run.id == run_id);
             if is_ours || matches!(event, Event::Notice(_)) {
                 self.show(&event);
             }
             if is_ours {
-                break;
+                return self.follow().await;
             }
         }
-        if let Err(error) = reply {
-            self.running = false;
-            self.refuse(error).await?;
+    }
+
+    /// An extension's command, and any run that it has started by the time it returns. Its text is the answer, unless
+    /// it has none or that run ends later.
+    async fn run_command(&mut self, command: Command) -> Result<Outcome, Failure> {
+        let (sent, mut outcome) = (self.client.commands.send(command), Outcome::Completed);
+        let reply = loop {
+            let event = self.next_event().await?;
+            self.show(&event);
+            match event {
+                Event::RunStart(_) => self.running = true,
+                Event::RunEnd(end) => (self.running, outcome) = (false, end.outcome),
+                Event::Reply { id, result } if id == sent => break result,
+                _ => {}
+            }
+        };
+        match reply.and_then(text_of_command) {
+            Ok(text) => self.last_answer = text.or(self.last_answer.take()),
+            Err(error) => return Err(self.refuse(error).await),
         }
-        self.follow().await
+        if self.running { self.follow().await } else { Ok(outcome) }
     }
 
     /// Reports events until the run ends.
     async fn follow(&mut self) -> Result<Outcome, Failure> {
         loop {
-            let event = match self.client.events.try_next() {
-                Some(event) => event,
-                None => {
-                    self.out.flush().await?;
-                    self.client
-                        .events
-                        .next()
-                        .await
-                        .ok_or_else(|| Error::new(ErrorCode::Closed, "the session has ended"))?
-                }
-            };
+            let event = self.next_event().await?;
             self.show(&event);
             if let Event::RunEnd(end) = event {
                 self.running = false;
                 return Ok(end.outcome);
             }
         }
+    }
+
+    /// Output is flushed only before a wait.
+    async fn next_event(&mut self) -> Result<Event, Failure> {
+        if let Some(event) = self.client.events.try_next() {
+            return Ok(event);
+        }
+        self.out.flush().await?;
+        self.client.events.next().await.ok_or_else(|| Failure::new("the session has ended"))
     }
 
     fn show(&mut self, event: &Event) {
@@ -195,16 +242,22 @@ impl Printer {
             (None, _) => {}
         }
         match outcome {
-            None | Some(Outcome::Completed | Outcome::Declined(_)) => Ok(()),
+            None | Some(Outcome::Completed) => Ok(()),
+            Some(Outcome::Declined(why)) => {
+                console::note(&why);
+                Ok(())
+            }
             Some(Outcome::Aborted) => Err(Failure::new("the run was interrupted")),
             Some(Outcome::Failed(error)) => Err(error.into()),
         }
     }
 
-    async fn refuse(&mut self, error: Error) -> Result<(), Failure> {
-        self.json.iter().for_each(|_| self.out.line(&JsonModeLine::Error { error: &error.message }));
-        self.out.flush().await?;
-        Err(error.into())
+    async fn refuse(&mut self, error: Error) -> Failure {
+        self.running = false;
+        if self.json.is_some() {
+            self.out.line(&JsonModeLine::Error { error: &error.message });
+        }
+        self.out.flush().await.err().unwrap_or_else(|| error.into())
     }
 
     /// Interrupts a run that a signal or a closed pipe has left going, and passes on the last warnings.
@@ -222,6 +275,14 @@ impl Printer {
             self.show(&event);
         }
     }
+}
+
+fn text_of_command(reply: Reply) -> Result<Option<String>, Error> {
+    let Reply::Json(output) = reply else { return Ok(None) };
+    if matches!(output["kind"].as_str(), Some("selector" | "input" | "editor")) {
+        return Err(Error::new(ErrorCode::Invalid, "the command asks a question, and with -p there is nobody to ask"));
+    }
+    Ok(output["text"].as_str().map(str::to_owned))
 }
 
 fn json_mode_line(event: &Event) -> Option<JsonModeLine<'_>> {

@@ -126,6 +126,38 @@ fn a_plugins_model_is_listed_needs_its_key_and_streams() {
 }
 
 #[test]
+fn print_mode_runs_a_command_and_waits_for_the_run_that_it_starts() {
+    let (scratch, server) = with_example([note("a"), Reply::text("done"), Reply::text("heard")]);
+    assert_eq!(scratch.run(&["-p", "/action GetThinkingLevel"]).ok().stdout, "{\"level\":\"medium\"}\n");
+    scratch.run(&["-p", "/action Nonsense", "never sent"]).fails(2, "no action has that name");
+    scratch.run(&["-p", "/notes"]).fails(2, "nobody to ask");
+    assert!(server.requests().is_empty());
+    let events = scratch.run(&["--mode", "json", r#"/action SendUserMessage {"text":"go"}"#]).ok().events();
+    assert!(events.iter().any(|event| event["toolName"] == "note"), "{events:?}");
+    assert!(events.last().unwrap()["finalText"].as_str().unwrap().contains(r#""text":"done""#));
+    // Piped text is never a command, and goes with the first prompt for the model.
+    assert_eq!(scratch.pipe("/notes", &["-p", "/action GetThinkingLevel", "this"]).ok().stdout, "heard\n");
+    assert_eq!(server.last().transcript(), ["U /notes\n\nthis"]);
+}
+
+#[test]
+fn the_context_is_compacted_by_an_action_and_in_print_mode() {
+    let server = Server::with(|_| Reply::text("The gist."));
+    let scratch = Scratch::serving(&server, Api::Messages);
+    link_example(&scratch.home.join(".rpi/agent/extensions"));
+    scratch.settings(json!({ "compaction": { "keepRecentTokens": 10 } }));
+    let long = "many words ".repeat(2000);
+    let compactions = || scratch.read(scratch.session()).matches(r#""type":"compaction""#).count();
+    let compact = r#"/action Compact {"customInstructions":"keep the walrus"}"#;
+    let output = scratch.run(&["--trace", "trace", "-p", &long, "two", compact]).ok();
+    assert!(output.stdout.contains(r#""outcome":"completed""#), "{output:?}");
+    assert!(server.last().json.to_string().contains("keep the walrus") && compactions() == 1);
+    assert!(traced(&scratch).contains("SessionBeforeCompact SessionCompact"), "{}", traced(&scratch));
+    scratch.run(&["-c", "-p", &long, "four", "/compact keep the otter"]).ok();
+    assert!(server.last().json.to_string().contains("keep the otter") && compactions() == 2);
+}
+
+#[test]
 fn a_veto_at_the_start_is_exit_code_3() {
     let (scratch, _server) = with_example([Reply::text("done")]);
     scratch.run(&["--mode", "rpc", "--scripts-only"]).fails(3, "the plugin example refused");
