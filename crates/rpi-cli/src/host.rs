@@ -75,12 +75,37 @@ impl CliHost {
 
     /// The model that the settings name, if any.
     pub fn configured_model(&self) -> Option<Result<(Model, Option<ThinkingLevel>), Error>> {
-        let SettingsFile { default_provider: provider, default_model: model, .. } = &self.layers.settings;
-        let qualified =
-            provider.as_ref().zip(model.as_ref()).filter(|(provider, id)| !id.starts_with(&format!("{provider}/")));
-        match qualified.map(|(provider, id)| format!("{provider}/{id}")).or(model.clone()) {
+        let SettingsFile { default_provider, default_model, .. } = &self.layers.settings;
+        let [provider, model] =
+            [default_provider, default_model].map(|name| name.as_deref().map(str::trim).filter(|it| !it.is_empty()));
+        let qualified = provider.zip(model).filter(|(provider, id)| !id.starts_with(&format!("{provider}/")));
+        match qualified.map(|(provider, id)| format!("{provider}/{id}")).or(model.map(str::to_owned)) {
             Some(pattern) => Some(self.models.find(&pattern, |_| true)),
-            None => Some(self.models.default_of(provider.as_ref()?).map(|model| (model, None))),
+            None => Some(self.models.default_of(provider?).map(|model| (model, None))),
+        }
+    }
+
+    /// The model of a session that names none, and a warning if it is not the configured one.
+    fn default_model(&mut self) -> Result<(Model, Option<ThinkingLevel>, Option<String>), Error> {
+        let why = match self.configured_model() {
+            None => return Ok((self.models.first_ready()?, None, None)),
+            Some(Ok((model, _))) if model.id.is_empty() => format!("{} needs a `defaultModel`", model.provider),
+            Some(Ok((model, level))) => match self.models.credential(&model) {
+                Ok(_) => return Ok((model, level, None)),
+                Err(error) => error.message,
+            },
+            Some(Err(error)) => error.message,
+        };
+        // Another provider gets the conversation only where a person sees that before they send anything.
+        match self.models.first_ready().ok().filter(|_| self.interactive && self.args.messages.is_empty()) {
+            Some(model) => {
+                let warning = format!("Using {}, not the default model ({why})", model.full_id());
+                Ok((model, None, Some(warning)))
+            }
+            None => Err(Error::new(
+                ErrorCode::NoCredential,
+                format!("the default model in the settings cannot be used: {why}"),
+            )),
         }
     }
 
@@ -122,7 +147,7 @@ impl CliHost {
     fn store(&self) -> Store {
         let (env, flags) = (&self.env, &self.args.session);
         let from_variable = env.get("RPI_CODING_AGENT_SESSION_DIR").map(PathBuf::from);
-        let custom = flags.session_dir.clone().or(self.layers.settings.session_dir.clone()).or(from_variable);
+        let custom = flags.session_dir.clone().or(from_variable).or(self.layers.settings.session_dir.clone());
         Store {
             cwd: self.layers.cwd.clone(),
             root_is_custom: custom.is_some(),
@@ -255,18 +280,9 @@ impl Host for CliHost {
 
     fn connect(&mut self, pattern: Option<&str>) -> Result<Connection, Error> {
         self.adopt_providers()?;
-        let mut warning = None;
-        let (model, thinking) = match pattern.map(|pattern| self.models.find(pattern, |_| true)).transpose()? {
-            Some(named) => named,
-            None => match self.configured_model() {
-                Some(Ok((model, level))) if !model.id.is_empty() && self.models.is_ready(&model) => (model, level),
-                unusable => {
-                    let model = self.models.first_ready()?;
-                    let why = unusable.map(|it| it.map_or_else(|error| error.message, |_| "it has no key".to_owned()));
-                    warning = why.map(|why| format!("Using {}, not the default model ({why})", model.full_id()));
-                    (model, None)
-                }
-            },
+        let (model, thinking, warning) = match pattern {
+            Some(pattern) => self.models.find(pattern, |_| true).map(|(model, level)| (model, level, None))?,
+            None => self.default_model()?,
         };
         let (credential, warning) = (self.models.credential(&model)?, warning.or_else(|| self.models.caveat(&model)));
         if let Some(provider) = self.plugins.as_ref().and_then(|it| it.plugins.connect(&model, credential.key.clone()))

@@ -57,7 +57,11 @@ pub(crate) async fn launch(env: Arc<Environment>, args: &Args, audience: Audienc
     let store = host.first_settings()?.store.clone();
     let opened = open(&store, &args.session)?;
     let plugins = host.start_plugins(audience != Audience::Nobody).await?;
-    let named = named_model(&host, &args.model)?;
+    let mut named = named_model(&host, &args.model)?;
+    if named.is_none() && opened.log.tree().choices().model.is_none() {
+        // A default provider that is a local server is asked for its model, as one named by a flag is.
+        named = host.configured_model().and_then(Result::ok).filter(|(it, _)| it.id.is_empty() && it.is_local());
+    }
     if args.model.api_key.is_some() || args.model.base_url.is_some() {
         pin_flags(&mut host, &args.model, named.as_ref().map(|(model, _)| model), &opened)?;
     }
@@ -144,10 +148,10 @@ fn pin_flags(host: &mut CliHost, flags: &ModelArgs, named: Option<&Model>, opene
         .map(|model| model.provider.clone())
         .or(recorded.filter(|id| host.models.provider(id).is_ok()))
         .or(configured);
-    let is_anothers = |key: &String| {
-        ["sk-proj-", "sk-svcacct-", "sk-or-", "gsk_", "xai-", "AIza"].iter().any(|it| key.starts_with(it))
-    };
-    if provider.is_none() && flags.base_url.is_none() && flags.api_key.as_ref().is_some_and(is_anothers) {
+    // With nothing to go by the key would go to Anthropic, so it must look like one of theirs.
+    let is_moved = flags.base_url.is_some()
+        || host.models.default_of("anthropic").is_ok_and(|model| !model.base_url.contains("//api.anthropic.com"));
+    if provider.is_none() && !is_moved && flags.api_key.as_ref().is_some_and(|key| !key.trim().starts_with("sk-ant-")) {
         return Err(Error::new(ErrorCode::Invalid, "say whose key --api-key is, with --provider or --model"));
     }
     let provider = provider.unwrap_or_else(|| "anthropic".to_owned());

@@ -11,7 +11,7 @@ use rpi_protocol::{Error, ErrorCode, now};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Environment, bad_config, jsonc, values};
+use super::{Environment, bad_config, closest, jsonc, values};
 
 const BEARER_VARIABLE: &str = "ANTHROPIC_AUTH_TOKEN";
 /// A provider with one of these headers needs no other key.
@@ -34,9 +34,16 @@ struct Saved {
     env: BTreeMap<String, String>,
     access: Option<String>,
     refresh: Option<String>,
-    /// Unix seconds, or 0 for never.
+    /// Unix seconds, or in pi's file milliseconds. 0 is never.
     #[serde(default)]
     expires: u64,
+}
+
+impl Saved {
+    fn has_expired(&self) -> bool {
+        let milliseconds = if self.expires < 100_000_000_000 { self.expires * 1000 } else { self.expires };
+        (1..=now()).contains(&milliseconds)
+    }
 }
 
 /// A key, or the command that prints it.
@@ -63,13 +70,24 @@ impl Credentials {
         files
     }
 
-    pub fn reload(&mut self) -> Result<(), Error> {
-        let mut saved = BTreeMap::new();
+    /// Reads the saved keys, and returns warnings.
+    pub fn reload(&mut self, catalogue: &Catalogue) -> Result<Vec<String>, Error> {
+        let (mut saved, mut warnings) = (BTreeMap::new(), Vec::new());
         for file in Self::files(&self.env).iter().rev() {
-            saved.append(&mut jsonc::read(file)?.value);
+            for (id, entry) in jsonc::read::<BTreeMap<String, Saved>>(file)?.value {
+                // An id that nothing is close to may be a plugin's.
+                let meant = closest(&id, catalogue.providers.keys()).filter(|_| !catalogue.providers.contains_key(&id));
+                let problem = match meant {
+                    Some(meant) => Some(format!("there is no provider `{id}`; did you mean `{meant}`?")),
+                    None if entry.key.is_some() || entry.access.is_some() || !entry.env.is_empty() => None,
+                    None => Some(format!("`{id}` has no `key`")),
+                };
+                warnings.extend(problem.map(|problem| format!("{}: {problem}", file.display())));
+                saved.insert(id, entry);
+            }
         }
         self.saved = saved;
-        Ok(())
+        Ok(warnings)
     }
 
     pub fn save(env: &Environment, provider: &str, key: &str) -> Result<PathBuf, Error> {
@@ -98,10 +116,8 @@ impl Credentials {
             return Ok(found("--api-key", key.trim(), bearer));
         }
         let saved = self.saved.get(id);
-        match saved.and_then(|saved| Some((saved.access.as_deref()?, saved.expires))) {
-            Some((token, expires)) if expires == 0 || expires > now() / 1000 => {
-                return Ok(found("auth.json", token, true));
-            }
+        match saved.and_then(|saved| Some((saved.access.as_deref()?, saved.has_expired()))) {
+            Some((token, false)) => return Ok(found("auth.json", token, true)),
             Some(_) => problem = Some("its login has expired".to_owned()),
             None => {}
         }

@@ -1,14 +1,15 @@
 //! The models that the user can reach, and which one a name means.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rpi_ai::{Catalogue, Credential, Model, ModelSpec, ProviderSpec};
 use rpi_extensions::plugins::DeclaredProvider;
 use rpi_protocol::{Error, ErrorCode, ModelInfo, ProviderInfo, ThinkingLevel};
+use serde_json::Value;
 
 use super::credentials::Credentials;
-use super::{Environment, closest, jsonc};
+use super::{Environment, bad_config, closest, jsonc};
 
 const NO_MODEL: &str = "no model is set up yet. The shortest ways to a first answer:
 
@@ -52,16 +53,11 @@ impl Models {
 
     /// Reads `models.json` and `auth.json`, and returns warnings.
     pub fn reload(&mut self) -> Result<Vec<String>, Error> {
-        self.credentials.reload()?;
         let file = Self::file(&self.env);
         let declared = jsonc::read::<Catalogue>(&file)?;
-        let known =
-            ["providers", "api", "baseUrl", "apiKey", "authHeader", "headers", "models", "contextWindow", "maxTokens"];
-        let slips = declared.unknown_keys.iter().filter_map(|key| {
-            let meant = closest(key.rsplit('.').next()?, known).filter(|meant| !key.ends_with(meant))?;
-            Some(format!("`{key}` means nothing; did you mean `{meant}`?"))
-        });
-        let warnings =
+        refuse_lost_address(&file, &declared.unknown_keys)?;
+        let slips = declared.unknown_keys.iter().filter_map(|key| slip(key));
+        let mut warnings: Vec<_> =
             slips.chain(declared.value.warnings()).map(|warning| format!("{}: {warning}", file.display())).collect();
         self.catalogue = Catalogue::built_in();
         self.open_ended = self.catalogue.providers.keys().cloned().collect();
@@ -75,6 +71,7 @@ impl Models {
             self.catalogue.providers.extend(provider.spec().map(|spec| (provider.id.clone(), spec)));
         }
         self.catalogue.extend(declared.value);
+        warnings.extend(self.credentials.reload(&self.catalogue)?);
         Ok(warnings)
     }
 
@@ -116,11 +113,18 @@ impl Models {
         if let Some(model) = anthropic.chain(self.all()).find(|model| self.is_ready(model)) {
             return Ok(model);
         }
-        let problem = self.catalogue.providers.iter().find_map(|(id, spec)| match self.credentials.find(id, spec) {
-            Ok(_) => Some(format!("there is a key for {id}; name one of its models, as in --model {id}/NAME")),
-            Err(problem) => problem.map(|problem| format!("there is no key for {id}: {problem}")),
-        });
+        let keyed = self.catalogue.providers.iter().find(|(id, spec)| self.credentials.find(id, spec).is_ok());
+        let keyed =
+            keyed.map(|(id, _)| format!("there is a key for {id}; name one of its models, as in --model {id}/NAME"));
+        let problem = self.key_problems().next().or(keyed);
         Err(Error::new(ErrorCode::NoCredential, problem.unwrap_or_else(|| NO_MODEL.to_owned())))
+    }
+
+    /// A line for each provider whose key is named somewhere, and cannot be had.
+    pub fn key_problems(&self) -> impl Iterator<Item = String> {
+        self.catalogue.providers.iter().filter_map(|(id, spec)| {
+            Some(format!("there is no key for {id}: {}", self.credentials.find(id, spec).err()??))
+        })
     }
 
     /// The model that `[provider/]id[:level]` names, among those that pass `filter`.
@@ -219,4 +223,42 @@ impl Models {
         }
         model
     }
+}
+
+/// What to say of a key in `models.json` that means nothing. Other programs' keys get no word.
+fn slip(key: &str) -> Option<String> {
+    let known =
+        ["providers", "api", "baseUrl", "apiKey", "authHeader", "headers", "models", "contextWindow", "maxTokens"];
+    let meant = closest(key.rsplit('.').next()?, known).filter(|meant| !key.ends_with(meant))?;
+    Some(format!("`{key}` means nothing; did you mean `{meant}`?"))
+}
+
+/// Without its `baseUrl` a provider is the vendor, who would get the key and the conversation. So an address under a
+/// key that means nothing is an error, unless a `baseUrl` stands beside it.
+fn refuse_lost_address(file: &Path, unknown_keys: &[String]) -> Result<(), Error> {
+    fn search(value: &Value, path: &str, unknown_keys: &[String], is_ignored: bool) -> Option<String> {
+        let below = |name: &str, inner: &Value| {
+            let path = if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
+            let is_excused = name == "$schema" || !is_ignored && value["baseUrl"].is_string();
+            let is_ignored = is_ignored || unknown_keys.contains(&path);
+            if is_excused { None } else { search(inner, &path, unknown_keys, is_ignored) }
+        };
+        match value {
+            Value::Object(fields) => fields.iter().find_map(|(name, inner)| below(name, inner)),
+            Value::Array(items) => items.iter().enumerate().find_map(|(index, it)| below(&index.to_string(), it)),
+            Value::String(text)
+                if is_ignored && ["http://", "https://"].iter().any(|it| text.trim().starts_with(it)) =>
+            {
+                Some(path.to_owned())
+            }
+            _ => None,
+        }
+    }
+    if unknown_keys.is_empty() {
+        return Ok(());
+    }
+    search(&jsonc::read::<Value>(file)?.value, "", unknown_keys, false).map_or(Ok(()), |key| {
+        let problem = format!("the address in `{key}` would be ignored; a provider's goes in `providers.NAME.baseUrl`");
+        Err(bad_config(format!("{}: {problem}", file.display())))
+    })
 }

@@ -10,7 +10,7 @@ use rpi_protocol::{DoubleEscape, Error, ErrorCode, SandboxMode, Setting, Thinkin
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Environment, closest, jsonc};
+use super::{Environment, bad_config, closest, jsonc};
 
 /// What a project may set. Nothing here can redirect a request, reveal a key or loosen the sandbox.
 const PROJECT_KEYS: [&str; 12] = [
@@ -115,6 +115,10 @@ impl SettingsFile {
     pub fn read(path: &Path, warnings: &mut Vec<String>) -> Result<Self, Error> {
         let jsonc::Loaded::<Self> { mut value, unknown_keys } = jsonc::read(path)?;
         value.scoped_models = value.scoped_models.or(value.enabled_models.take());
+        if let Some(garbled) = value.paths().find(|path| path.to_string_lossy().contains(char::is_control)) {
+            let problem = format!("the path {garbled:?} has a control character; write each backslash twice, or use /");
+            return Err(bad_config(format!("{}: {problem}", path.display())));
+        }
         // Other programs' keys are left alone; only what looks like a slip gets a word.
         for key in unknown_keys {
             let every = json!(Self {
@@ -128,6 +132,11 @@ impl SettingsFile {
             }
         }
         Ok(value)
+    }
+
+    fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        let lists = [&self.skill_dirs, &self.prompt_dirs, &self.extension_dirs, &self.allow_write];
+        lists.into_iter().flatten().flatten().chain(&self.session_dir)
     }
 
     /// These settings, with what `project` may set laid over them.

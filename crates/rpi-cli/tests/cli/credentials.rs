@@ -113,8 +113,66 @@ fn a_key_goes_only_to_its_own_provider() {
     declare(&scratch, "own", json!({ "baseUrl": server.url }));
     scratch.run_with(&[("ANTHROPIC_API_KEY", KEY), ("OPENAI_API_KEY", KEY)], &["--model", "own/m", "-p", "hi"]).ok();
     assert!(server.last().headers.values().all(|value| !value.contains(KEY)));
-    let stray = ["--api-key", "sk-proj-0123456789", "-p", "hi"];
-    scratch.run_with(&[("ANTHROPIC_BASE_URL", &server.url)], &stray).fails(2, "say whose key");
+    // The proxy would catch a request to the vendor.
+    scratch.run_with(&[("ALL_PROXY", &server.url)], &["--api-key", "of-own", "-p", "hi"]).fails(2, "say whose key");
+}
+
+#[test]
+fn an_address_that_would_be_ignored_stops_rpi_before_the_vendor_gets_anything() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    let run = |file: serde_json::Value| {
+        scratch.global("models.json", file.to_string());
+        scratch.run_with(&[("ALL_PROXY", &server.url), ("ANTHROPIC_API_KEY", KEY)], &["--model", "own/m", "-p", "hi"])
+    };
+    let own = |key: &str| json!({ key: server.url, "apiKey": KEY, "models": [{ "id": "m" }] });
+    run(json!({ "providers": { "own": own("baseURL") } })).fails(2, "`providers.own.baseURL` would be ignored");
+    run(json!({ "providers": { "anthropic": own("endpoint") } })).fails(2, "`providers.anthropic.endpoint`");
+    run(json!({ "own": own("baseUrl") })).fails(2, "`own.baseUrl`");
+    let model = json!({ "id": "m", "url": server.url });
+    run(json!({ "providers": { "own": { "apiKey": KEY, "models": [model] } } })).fails(2, "own.models.0.url");
+    assert!(server.requests().is_empty());
+    let mut annotated = own("baseUrl");
+    annotated["docs"] = "https://example.test".into();
+    assert_eq!(run(json!({ "$schema": "https://example.test", "providers": { "own": annotated } })).ok().stderr, "");
+}
+
+#[test]
+fn a_default_model_that_cannot_be_used_sends_nothing_to_another() {
+    let (scratch, server) = scripted(Api::Messages, [Reply::text("ok")]);
+    for (settings, why) in [
+        (json!({ "defaultModel": "local/m3" }), "unknown model"),
+        (json!({ "defaultProvider": "lokal" }), "no provider `lokal`"),
+        (json!({ "defaultProvider": "openai" }), "Set OPENAI_API_KEY"),
+        (json!({ "defaultProvider": "groq" }), "needs a `defaultModel`"),
+    ] {
+        scratch.settings(settings);
+        scratch.run(&["-p", "hi"]).fails(2, why);
+    }
+    assert!(server.requests().is_empty());
+    scratch.settings(json!({ "defaultProvider": " local ", "defaultModel": "m2 " }));
+    scratch.run(&["-p", "hi"]).ok();
+    assert_eq!(server.last().json["model"], "m2");
+}
+
+#[test]
+fn a_local_server_as_the_default_provider_is_asked_for_its_model() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    scratch.global("models.json", json!({ "providers": { "vllm": { "baseUrl": server.url } } }).to_string());
+    scratch.settings(json!({ "defaultProvider": "vllm" }));
+    scratch.run(&["-p", "hi"]).ok();
+    assert_eq!(server.last().json["model"], "served");
+}
+
+#[test]
+fn a_saved_key_that_cannot_apply_is_named_or_passed_over() {
+    let (scratch, server) = scripted(Api::Messages, [Reply::text("ok")]);
+    let lapsed = json!({ "type": "oauth", "access": "old", "expires": 1_700_000_000_000u64 });
+    scratch.global(
+        "auth.json",
+        json!({ "local": lapsed, "OpenAI": { "key": "k" }, "groq": { "apiKey": "k" } }).to_string(),
+    );
+    scratch.run(&["-p", "hi"]).warns("did you mean `openai`?").warns("`groq` has no `key`");
+    assert_eq!(server.last().headers["x-api-key"], KEY);
 }
 
 #[test]

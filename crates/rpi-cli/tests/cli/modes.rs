@@ -196,6 +196,8 @@ fn config_errors_name_file_line_and_key() {
     scratch.run(&["-p", "hi"]).fails(2, "settings.json: retry.maxRetries: ").fails(2, "line 3");
     scratch.global("settings.json", "{\n \"theme\": \"dark\"\n \"quietStartup\": true\n}");
     scratch.run(&["-p", "hi"]).fails(2, "settings.json: ").fails(2, "line 2");
+    scratch.global("settings.json", r#"{"sessionDir": "C:\temp\new"}"#);
+    scratch.run(&["-p", "hi"]).fails(2, "write each backslash twice");
     scratch.global("settings.json", r#"{"sandbx": "off", "scopedModels": [], "enabledModels": [], "outputPad": 1}"#);
     assert_eq!(scratch.run(&["-p", "hi"]).warns("did you mean `sandbox`?").stderr.lines().count(), 1);
     scratch.global("models.json", "{\"providers\": {\"p\": {\n\"api\": \"openai\"}}}");
