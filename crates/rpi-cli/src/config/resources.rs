@@ -27,6 +27,15 @@ impl Layers {
     }
 }
 
+/// The folders of the packages that are linked into a project's `.rpi` folder, by name.
+pub(crate) fn packages_in(project: &Path) -> Vec<PathBuf> {
+    let entries = project.join("packages").read_dir().into_iter().flatten().flatten();
+    let shown = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let mut folders: Vec<_> = shown.map(|entry| entry.path()).collect();
+    folders.sort();
+    folders
+}
+
 pub(crate) fn load(env: &Environment, layers: &Layers, args: &ResourceArgs) -> Resources {
     let mut resources = Resources::default();
     resources.system_prompt = args.system_prompt.clone().or_else(|| resources.first_of(layers.both(env, "SYSTEM.md")));
@@ -76,10 +85,7 @@ impl Search<'_> {
         let mut places = Vec::new();
         if let Some(project) = layers.project.as_ref().filter(|_| discover) {
             places.extend(named(&layers.cwd, declared(&layers.project_settings).as_deref().unwrap_or_default()));
-            let mut packages: Vec<_> =
-                project.join("packages").read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect();
-            packages.sort();
-            places.extend(packages.iter().chain([project]).map(|folder| (folder.join(kind), false)));
+            places.extend(packages_in(project).iter().chain([project]).map(|folder| (folder.join(kind), false)));
             places.extend(shared(Some(&layers.cwd)));
         }
         if discover && self.with_global {

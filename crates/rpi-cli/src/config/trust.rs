@@ -1,7 +1,8 @@
 //! Whether a project's own `.rpi` folder applies.
 //!
-//! `trust.json` maps folders to decisions, and the nearest one at or above a project counts. Trust covers the plugins
-//! and MCP servers that the project had when it was first used; `trust-code.json` remembers them.
+//! `trust.json` maps folders to decisions, and the nearest one at or above a project counts. Plugins and MCP
+//! servers run unconfined, so trust covers only those that the folder itself had when it was trusted, which
+//! `trust-code.json` remembers.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,6 +11,7 @@ use rpi_harness::resources::Instructions;
 use rpi_protocol::{Error, Trust};
 use serde_json::{Value, json};
 
+use super::resources::packages_in;
 use super::settings::SettingsFile;
 use super::{Environment, jsonc};
 
@@ -34,24 +36,31 @@ pub(crate) fn assess(env: &Environment, cwd: &Path, flag: Option<bool>, warnings
     if flag.is_some() {
         return Trust { decision: flag, items };
     }
-    let decision = recorded(env, cwd, warnings);
-    if decision == Some(true) && !items.is_empty() && !code_is_unchanged(env, cwd) {
-        items.insert(0, "Its plugins or MCP servers have changed since you trusted it".to_owned());
+    let recorded = recorded(env, cwd).unwrap_or_else(|error| {
+        warnings.push(format!("{error}. No project is trusted."));
+        None
+    });
+    if let Some(Decision { trusted: true, is_own }) = recorded
+        && (is_own || !items.is_empty())
+        && env.project_folder(cwd).is_some()
+        && !code_is_known(env, cwd, is_own).unwrap_or_else(|error| {
+            warnings.push(error.message);
+            false
+        })
+    {
+        items.insert(0, "It has plugins or MCP servers that are new or have changed".to_owned());
         return Trust { decision: None, items };
     }
-    Trust { decision, items }
+    Trust { decision: recorded.map(|it| it.trusted), items }
 }
 
 /// Saves a decision, or with `None` forgets it.
 pub(crate) fn record(env: &Environment, cwd: &Path, decision: Option<bool>) -> Result<(), Error> {
-    let file = env.agent.join("trust.json");
-    // Nothing in a damaged file is in force, so a fresh one loses nothing. The old one is kept to be mended.
-    if jsonc::read::<BTreeMap<String, Option<bool>>>(&file).is_err() {
-        let _ = std::fs::rename(&file, file.with_extension("json.damaged"));
-    }
+    // A file that cannot be read would not put the decision in force.
+    recorded(env, cwd)?;
     let code = if decision == Some(true) { json!(Code::of(env, cwd, None)) } else { Value::Null };
     jsonc::set(&env.agent.join("trust-code.json"), &[&key(cwd)], &code)?;
-    jsonc::set(&file, &[&key(cwd)], &json!(decision)).map(drop)
+    jsonc::set(&env.agent.join("trust.json"), &[&key(cwd)], &json!(decision)).map(drop)
 }
 
 /// Whether the working folder is trusted as it stands.
@@ -72,14 +81,24 @@ fn key(folder: &Path) -> String {
     folder.canonicalize().as_deref().unwrap_or(folder).display().to_string()
 }
 
-fn recorded(env: &Environment, cwd: &Path, warnings: &mut Vec<String>) -> Option<bool> {
-    let decisions = jsonc::read::<BTreeMap<PathBuf, Option<bool>>>(&env.agent.join("trust.json"));
-    let decisions =
-        decisions.inspect_err(|error| warnings.push(format!("{error}. No project is trusted."))).ok()?.value;
-    if decisions.is_empty() {
-        return None;
+#[derive(Clone, Copy)]
+struct Decision {
+    trusted: bool,
+    /// It names this very folder, and not one above it.
+    is_own: bool,
+}
+
+fn recorded(env: &Environment, cwd: &Path) -> Result<Option<Decision>, Error> {
+    let written = jsonc::read::<BTreeMap<PathBuf, Option<bool>>>(&env.agent.join("trust.json"))?.value;
+    if written.is_empty() {
+        return Ok(None);
     }
-    Path::new(&key(cwd)).ancestors().find_map(|folder| *decisions.get(folder)?)
+    // A folder may have been typed with `~`. Where two spellings disagree, the refusal counts.
+    let of = |folder: &Path| {
+        written.iter().filter(|(name, _)| env.resolve(Path::new(""), name) == folder).filter_map(|(_, it)| *it).min()
+    };
+    let folder = PathBuf::from(key(cwd));
+    Ok(folder.ancestors().find_map(|above| Some(Decision { trusted: of(above)?, is_own: above == folder })))
 }
 
 fn items(env: &Environment, cwd: &Path) -> Vec<String> {
@@ -99,17 +118,17 @@ fn items(env: &Environment, cwd: &Path) -> Vec<String> {
     CONTENTS.iter().filter(|_| has_any).filter_map(describe).chain(links).collect()
 }
 
-fn code_is_unchanged(env: &Environment, cwd: &Path) -> bool {
+/// A decision of its own that has no record, as one made by hand, covers what the folder has at its first use.
+fn code_is_known(env: &Environment, cwd: &Path, is_own: bool) -> Result<bool, Error> {
     let file = env.agent.join("trust-code.json");
-    let Ok(mut records) = jsonc::read::<BTreeMap<String, Code>>(&file) else { return false };
-    let old = records.value.remove(&key(cwd));
+    let old = jsonc::read::<BTreeMap<String, Code>>(&file)?.value.remove(&key(cwd));
     let new = Code::of(env, cwd, old.as_ref());
-    let unchanged = old.as_ref().is_none_or(|old| old.content == new.content || new.content.is_empty());
-    if unchanged && old.is_none_or(|old| old != new && !new.content.is_empty()) {
+    let is_same = old.as_ref().map_or(is_own, |old| old.content == new.content);
+    if is_same && old.as_ref() != Some(&new) {
         // If this cannot be saved, it is worked out again next time.
         let _ = jsonc::set(&file, &[&key(cwd)], &json!(new));
     }
-    unchanged
+    Ok(is_same || new.content.is_empty())
 }
 
 /// A digest of the files that make a project's plugins and MCP servers. Both parts are empty if there are none.
@@ -129,7 +148,7 @@ impl Code {
         let declared =
             SettingsFile::read(&folder.join("settings.json"), &mut Vec::new()).ok().and_then(|it| it.extension_dirs);
         let declared = declared.into_iter().flatten().map(|path| env.resolve(cwd, path));
-        let packages = inside(&folder.join("packages")).into_iter().map(|package| package.join("extensions"));
+        let packages = packages_in(&folder).into_iter().map(|package| package.join("extensions"));
         let places = [folder.join("extensions"), folder.join("mcp.json")].into_iter().chain(packages).chain(declared);
         let mut files: Vec<_> =
             places.flat_map(|place| [inside(&place), vec![place]].concat()).filter(|it| it.is_file()).collect();

@@ -13,6 +13,7 @@ use super::CliHost;
 use super::stderr::Diversion;
 use crate::args::{Args, Mode};
 use crate::config::Environment;
+use crate::config::resources::packages_in;
 use crate::console;
 use crate::failure::Failure;
 
@@ -121,7 +122,7 @@ impl CliHost {
     }
 
     /// The libraries to load, in order.
-    fn plugin_files(&self, warnings: &mut Vec<String>) -> Vec<PathBuf> {
+    pub fn plugin_files(&self, warnings: &mut Vec<String>) -> Vec<PathBuf> {
         let (env, layers, flags, named) = (&self.env, &self.layers, &self.args.resources, &self.args.plugins);
         if flags.no_extensions {
             return Vec::new();
@@ -136,11 +137,7 @@ impl CliHost {
         let mut places = Vec::new();
         if let Some(project) = layers.project.as_ref().filter(|_| !flags.local_only) {
             places.extend(layers.project_settings.extension_dirs.iter().flatten().map(|it| declared(&layers.cwd, it)));
-            let mut packages: Vec<_> =
-                project.join("packages").read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect();
-            packages.retain(|folder| folder.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b".")));
-            packages.sort();
-            places.extend(packages.iter().chain([project]).map(|folder| folder.join("extensions")));
+            places.extend(packages_in(project).iter().chain([project]).map(|folder| folder.join("extensions")));
         }
         if !flags.local_only && !flags.project_only {
             let global = env.agent.join("extensions");

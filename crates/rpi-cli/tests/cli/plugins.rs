@@ -94,6 +94,25 @@ fn plugins_come_from_flags_and_from_a_project_once_it_is_trusted() {
 }
 
 #[test]
+fn trust_covers_no_plugin_that_came_later_or_that_is_in_a_folder_below() {
+    let (scratch, _server) = scripted(Api::Messages, []);
+    let is_trusted = || scratch.run(&["trust", "status"]).ok().stdout.contains("is trusted");
+    let above = scratch.project.parent().unwrap().to_str().unwrap();
+    for folder in [above, &format!("{}/", scratch.project.display())] {
+        scratch.global("trust.json", json!({ folder: true }).to_string());
+        assert!(is_trusted());
+        link_example(&scratch.project.join(".rpi/extensions"));
+        assert!(!is_trusted(), "{folder}");
+        std::fs::remove_dir_all(scratch.project.join(".rpi")).unwrap();
+    }
+    for damaged in ["{\"/a\": false,,", "{\"/a\": \"no\"}"] {
+        let file = scratch.global("trust.json", damaged);
+        scratch.run(&["trust"]).fails(2, "trust.json");
+        assert_eq!(scratch.read(file), damaged);
+    }
+}
+
+#[test]
 fn a_file_that_fails_to_load_is_named_and_the_rest_go_on() {
     let (scratch, server) = with_example([Reply::text("done")]);
     scratch.global("extensions/broken.SO", "not a library");
