@@ -1,13 +1,14 @@
 //! `rpi install`, `uninstall`, `extension` and `package`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 use rpi_ai::{Network, NetworkConfig};
 use rpi_extensions::install::{
-    Build, Hosts, Installed, Installer, Kind, Link, Package, ProjectPackages, Release, Repository, Route,
+    Build, Hosts, Installed, Installer, Kind, Link, Package, ProjectPackages, Record, Release, Repository, Route,
 };
+use rpi_extensions::plugins::libraries_in;
 
 use crate::config::settings::SettingsFile;
 use crate::config::{Environment, trust};
@@ -16,6 +17,7 @@ use crate::failure::Failure;
 
 #[derive(Clone, Debug, Args)]
 pub(crate) struct InstallArgs {
+    /// The plugin's crate
     #[arg(required_unless_present = "path")]
     name: Option<String>,
     /// An exact version; with --build, a Cargo requirement
@@ -50,6 +52,7 @@ pub(crate) enum ExtensionAction {
 pub(crate) enum PackageAction {
     /// Build a plugin and copy it into this project
     Link {
+        /// Its name in the project, if not the crate's
         name: Option<String>,
         /// The same as NAME
         #[arg(long = "name", value_name = "NAME", conflicts_with = "name")]
@@ -93,6 +96,7 @@ pub(crate) struct Source {
 
 #[derive(Clone, Debug, Args)]
 pub(crate) struct UpdateArgs {
+    /// Update only this one
     name: Option<String>,
     #[command(flatten)]
     build: BuildArgs,
@@ -154,15 +158,25 @@ pub(crate) fn uninstall(env: &Environment, name: &str) -> Result<(), Failure> {
 }
 
 pub(crate) async fn extension(env: &Environment, action: ExtensionAction) -> Result<(), Failure> {
-    if let ExtensionAction::Update(flags) = action {
-        return update(env, flags).await;
+    match action {
+        ExtensionAction::List => list(env),
+        ExtensionAction::Update(flags) => update(env, flags).await,
     }
-    let global = installer(env, &hosts(env)?, BuildArgs::default()).list().map_err(Failure::new)?.into_iter();
-    let global =
-        global.map(|it| [it.name, it.version, "global".to_owned(), it.source.unwrap_or_else(|| "registry".to_owned())]);
+}
+
+fn list(env: &Environment) -> Result<(), Failure> {
+    let records = installer(env, &hosts(env)?, BuildArgs::default()).list().map_err(Failure::new)?;
+    let owned: Vec<_> = records.iter().flat_map(Record::files).collect();
+    let by_hand = libraries_in(&env.agent.join("extensions")).into_iter().filter_map(|path| {
+        let name = path.file_name()?.to_string_lossy().into_owned();
+        (!owned.contains(&name)).then(|| [name, "-".to_owned(), "global".to_owned(), "copied by hand".to_owned()])
+    });
+    let global = records
+        .into_iter()
+        .map(|it| [it.name, it.version, "global".to_owned(), it.source.unwrap_or_else(|| "registry".to_owned())]);
     let own =
         links(env)?.into_iter().map(|it| [it.name, it.version, "project".to_owned(), it.source.display().to_string()]);
-    let rows: Vec<_> = own.chain(global).collect();
+    let rows: Vec<_> = own.chain(global).chain(by_hand).collect();
     console::print(&if rows.is_empty() { "No plugins are installed.".to_owned() } else { console::table(&rows) })
 }
 
@@ -185,30 +199,20 @@ pub(crate) async fn package(env: &Environment, action: PackageAction) -> Result<
             console::print(if lines.is_empty() { "no project packages" } else { &lines })
         }
         PackageAction::Pack { source, github, out } => {
-            let package = find(source)?;
-            let pack = || {
-                let repository =
-                    github.or(package.repository.clone()).ok_or("Cargo.toml names no repository; pass --github")?;
-                let (repository, commit) = (Repository::parse(&repository)?, Package::commit(&package.folder)?);
-                let release = Release {
-                    kind: Kind::Plugin,
-                    name: package.name.clone(),
-                    version: package.version.clone(),
-                    repository,
-                };
-                release.pack(
-                    package.build(BuildArgs::default().into())?.first().ok_or("no library was built")?,
-                    &commit,
-                    &out,
-                )
-            };
-            let [archive, manifest] = pack().map_err(Failure::new)?.map(|path| path.display().to_string());
-            console::print(&format!(
-                "Attach these to a release tagged {}-v{}:\n{archive}\n{manifest}",
-                package.name, package.version
-            ))
+            console::print(&pack(&find(source)?, github, &out).map_err(Failure::new)?)
         }
     }
+}
+
+/// Returns what to do next.
+fn pack(package: &Package, github: Option<String>, out: &Path) -> Result<String, String> {
+    let repository = github.or(package.repository.clone()).ok_or("Cargo.toml names no repository; pass --github")?;
+    let (repository, commit) = (Repository::parse(&repository)?, Package::commit(&package.folder)?);
+    let release =
+        Release { kind: Kind::Plugin, name: package.name.clone(), version: package.version.clone(), repository };
+    let built = package.build(BuildArgs::default().into())?;
+    let [archive, manifest] = release.pack(built.first().ok_or("no library was built")?, &commit, out)?;
+    Ok(format!("Attach these to a release tagged {}:\n{}\n{}", release.tag(), archive.display(), manifest.display()))
 }
 
 /// Goes on past a failure, and reports it at the end.

@@ -47,6 +47,7 @@ pub(crate) async fn run(env: &Environment, flags: UpdateArgs) -> Result<(), Fail
         hosts: &hosts,
         repository: Repository::parse(repository).map_err(Failure::new)?,
         executable: &executable,
+        agent_folder: &env.agent,
         running: VERSION.parse().expect("Cargo checks it"),
         preview: flags.channel.is_some(),
     };

@@ -100,15 +100,15 @@ fn library(scratch: &Scratch, mark: &str) -> PathBuf {
     scratch.write(scratch.temp.join(library_name()), [&header, mark.as_bytes()].concat())
 }
 
-/// Online, and with the toolchain that built this test.
+/// `PATH`, led by the toolchain that built this test.
+pub fn with_toolchain() -> String {
+    format!("{}:{}", Path::new(env!("CARGO")).parent().unwrap().display(), std::env::var("PATH").unwrap())
+}
+
+/// Online, and with Cargo.
 #[track_caller]
 fn rpi(scratch: &Scratch, arguments: &[&str]) -> Output {
-    let toolchain = Path::new(env!("CARGO")).parent().unwrap().display();
-    let mut command = scratch.command(arguments);
-    Running::start(
-        command.env_remove("RPI_OFFLINE").env("PATH", format!("{toolchain}:{}", std::env::var("PATH").unwrap())),
-    )
-    .finish()
+    Running::start(scratch.command(arguments).env_remove("RPI_OFFLINE").env("PATH", with_toolchain())).finish()
 }
 
 /// Every file of the plugins' folder, and the record.
@@ -174,6 +174,7 @@ fn a_chosen_repository_needs_no_registry_and_is_remembered() {
     );
     scratch.global(&format!("extensions/{}", library_name()), "mine");
     let install = ["install", "demo", "--github", "me/tools", "--version", "1.0.0"];
+    assert!(rpi(&scratch, &["extension", "list"]).ok().stdout.contains("copied by hand"));
     rpi(&scratch, &install).fails(1, "belongs to no package");
     rpi(&scratch, &[&install[..], &["-f"]].concat()).ok();
     rpi(&scratch, &["extension", "update", "demo"]).ok();
@@ -277,6 +278,88 @@ fn every_failure_leaves_what_was_there() {
     assert_eq!(installed(&scratch), "old");
 }
 
+fn commit_and_tag(folder: &Path, tag: &str) {
+    let git = "git -c user.name=t -c user.email=t@example.test";
+    let script = format!("git init -q && git add '*.toml' '*.lock' '*.rs' && {git} commit -qm t && git tag {tag}");
+    let mut shell = Command::new("sh");
+    assert!(
+        shell
+            .args(["-c", &script])
+            .env("GIT_CONFIG_GLOBAL", "/dev/null")
+            .current_dir(folder)
+            .status()
+            .unwrap()
+            .success()
+    );
+}
+
+#[test]
+fn a_build_from_the_registry_uses_the_crates_own_lock_file() {
+    let scratch = Scratch::new();
+    let publish = |name: &str, version: &str, rest: &str, source: &str| {
+        let manifest = format!("[package]\nname = '{name}'\nversion = '{version}'\n{rest}");
+        for (file, content) in
+            [("Cargo.toml", &*manifest), ("src/lib.rs", source), (".cargo-checksum.json", r#"{"files":{}}"#)]
+        {
+            scratch.write(format!("registry/{name}-{version}/{file}"), content);
+        }
+    };
+    publish("part", "1.0.0", "", "");
+    publish("part", "1.1.0", "", "newer and broken");
+    publish("demo", "0.1.0", "[lib]\ncrate-type = ['cdylib']\n[dependencies]\npart = '1'", "");
+    let lock = "version = 4\n\n[[package]]\nname = \"demo\"\nversion = \"0.1.0\"\ndependencies = [\n \"part\",\n]\n\n\
+        [[package]]\nname = \"part\"\nversion = \"1.0.0\"\nsource = \"registry+https://github.com/rust-lang/crates.io-index\"\n";
+    let folder = scratch.project.join("registry");
+    let config = format!("[source.crates-io]\nreplace-with = 'own'\n[source.own]\ndirectory = {folder:?}");
+    scratch.write(scratch.home.join(".cargo/config.toml"), config);
+    // Anything confined could have written this.
+    scratch.write(scratch.temp.join(".cargo/config.toml"), "[build]\nrustc-wrapper = '/planted'");
+
+    scratch.run(&["install", "demo", "--build"]).fails(1, "offline");
+    rpi(&scratch, &["install", "demo", "--build"]).fails(1, "newer and broken");
+    scratch.write("registry/demo-0.1.0/Cargo.lock", lock);
+    assert_eq!(rpi(&scratch, &["install", "demo", "--build"]).ok().stdout, "Installed demo 0.1.0.\n");
+    assert!(rpi(&scratch, &["extension", "update"]).ok().stdout.contains("installed already"));
+    assert_eq!(state(&scratch).len(), 2);
+}
+
+/// Only a release build names a repository, so this drives the library. It runs itself again in a scratch home, where
+/// Cargo keeps its checkout.
+#[tokio::test]
+async fn rpi_builds_its_update_from_the_tag() {
+    let Some(project) = std::env::var_os("RPI_TEST_PROJECT").map(PathBuf::from) else {
+        let scratch = Scratch::new();
+        let package = "name = \"rpi-cli\"\nversion = \"2.0.0\"\n";
+        scratch.write("me/tools/Cargo.toml", format!("[package]\n{package}[[bin]]\nname = 'rpi'\npath = 'main.rs'"));
+        scratch.write("me/tools/Cargo.lock", format!("version = 4\n\n[[package]]\n{package}"));
+        let source = r#"fn main() { println!("rpi 2.0.0"); eprintln!(env!("RPI_REPOSITORY")) }"#;
+        scratch.write("me/tools/main.rs", source);
+        commit_and_tag(&scratch.project.join("me/tools"), "v2.0.0");
+        let executable = scratch.write("rpi", "old");
+        std::fs::set_permissions(&executable, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+        let mut again = Command::new(std::env::current_exe().unwrap());
+        again.args(["--exact", "install::rpi_builds_its_update_from_the_tag"]).env_clear().env("HOME", &scratch.home);
+        let output =
+            Running::start(again.env("PATH", with_toolchain()).env("RPI_TEST_PROJECT", &scratch.project)).finish();
+        assert!(!output.ok().stderr.contains("to your PATH"));
+        assert_eq!(Running::start(&mut Command::new(executable)).finish().stderr, "https://github.com/me/tools\n");
+        return;
+    };
+    let hosts = Hosts { github: format!("file://{}", project.display()), ..Hosts::new(rpi_ai::Network::default()) };
+    let updater = SelfUpdate {
+        hosts: &hosts,
+        repository: Repository::parse("me/tools").unwrap(),
+        executable: &project.join("rpi"),
+        agent_folder: &project.join("agent"),
+        running: "1.0.0".parse().unwrap(),
+        preview: false,
+    };
+    assert!(updater.update("3.0.0".parse().unwrap(), false, true).await.unwrap_err().contains("cargo failed"));
+    assert_eq!(std::fs::read(updater.executable).unwrap(), b"old");
+    assert_eq!(updater.update("2.0.0".parse().unwrap(), false, true).await, Ok(Updated::To("2.0.0".parse().unwrap())));
+    assert_eq!(updater.agent_folder.read_dir().unwrap().count(), 0);
+}
+
 #[test]
 fn a_local_crate_is_installed_linked_and_packed() {
     let scratch = Scratch::new();
@@ -298,8 +381,7 @@ fn a_local_crate_is_installed_linked_and_packed() {
     rpi(&scratch, &["package", "unlink", "demo"]).ok();
     assert_eq!(rpi(&scratch, &["package", "list"]).ok().stdout, "no project packages\n");
 
-    let commit = "git init -q && git -c user.name=t -c user.email=t@example.test commit -q --allow-empty -m t";
-    assert!(Command::new("sh").args(["-c", commit]).current_dir(&scratch.project).status().unwrap().success());
+    commit_and_tag(&scratch.project, "any");
     rpi(&scratch, &["package", "pack", "--path", "plugin"]).ok();
     assert_eq!(scratch.read("dist/rpi-extension.json").parse::<Value>().unwrap()["tag"], "demo-v0.2.0");
     scratch.write("plugin/src/lib.rs", "broken");
@@ -324,6 +406,7 @@ async fn rpi_updates_itself_only_from_its_own_repository_and_only_to_what_runs()
         hosts: &hosts,
         repository,
         executable: &executable,
+        agent_folder: &scratch.home,
         running: "1.0.0".parse().unwrap(),
         preview: false,
     };

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use rpi_harness::files::create_private_folder;
 use semver::{Version, VersionReq};
 use serde::Deserialize;
 use tempfile::TempDir;
@@ -73,11 +74,11 @@ impl Package {
     }
 
     /// The highest version in the registry that meets a Cargo requirement.
-    pub(super) fn in_registry(name: &str, requirement: Option<&str>) -> Result<Self> {
+    pub(super) fn in_registry(name: &str, requirement: Option<&str>, agent_folder: &Path) -> Result<Self> {
         check_name(name)?;
         let requirement: VersionReq =
             requirement.unwrap_or("*").parse().map_err(|error| format!("--version: {error}"))?;
-        let scratch = tempfile::tempdir().map_err(cannot("write in", &std::env::temp_dir()))?;
+        let scratch = scratch_in(agent_folder)?;
         let manifest = format!(
             "[package]\nname = \"plugin-build\"\nedition = \"2024\"\n[lib]\npath = \"lib.rs\"\n[workspace]\n\
              [dependencies]\n{name} = \"{requirement}\"\n"
@@ -131,6 +132,13 @@ impl Package {
         let commit = run(Command::new("git").args(["rev-parse", "HEAD"]).current_dir(folder))?;
         Ok(String::from_utf8_lossy(&commit).trim().to_owned())
     }
+}
+
+/// A folder to build in. Cargo and rustup obey files in every folder above it, so it must not be in the system's temp
+/// folder, where other users and confined commands can write.
+pub(super) fn scratch_in(agent_folder: &Path) -> Result<TempDir> {
+    let made = create_private_folder(agent_folder).and_then(|()| TempDir::with_prefix_in("build-", agent_folder));
+    made.map_err(cannot("write in", agent_folder))
 }
 
 pub(super) fn cargo(folder: &Path) -> Command {

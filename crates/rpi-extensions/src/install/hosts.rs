@@ -52,6 +52,10 @@ impl Hosts {
         Self { registry, github, github_api, network, offline: false, progress: Box::new(|_, _| {}) }
     }
 
+    pub(super) fn require_network(&self) -> Result<()> {
+        if self.offline { Err("this needs the network, and rpi is offline".to_owned()) } else { Ok(()) }
+    }
+
     /// `None` if the registry has no such crate.
     pub(super) async fn listing(&self, name: &str) -> Result<Option<Listing>> {
         Ok(self.json(&self.registry, &format!("api/v1/crates/{name}")).await?.map(|listing| {
@@ -128,9 +132,7 @@ impl Hosts {
 
     /// `None` for a 404.
     async fn get(&self, base: &str, path: &str, limit: u64, shown: bool) -> Result<Option<Vec<u8>>> {
-        if self.offline {
-            return Err("this needs the network, and rpi is offline".to_owned());
-        }
+        self.require_network()?;
         let address = format!("{}/{path}", base.trim_end_matches('/'));
         let fetching = async {
             let mut url = Url::parse(&address)?;

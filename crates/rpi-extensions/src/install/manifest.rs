@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use rpi_plugin_sdk::abi::VERSION as PLUGIN_ABI;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +11,6 @@ use super::{Result, archive, cannot};
 
 /// The system that this program was built for.
 pub const TARGET: &str = env!("RPI_TARGET");
-const PLUGIN_ABI: u32 = 4;
 const GITHUB: &str = "https://github.com/";
 
 /// A repository on GitHub, as `owner/name` in lower case.
@@ -92,7 +92,7 @@ pub(super) struct Member {
 }
 
 impl Release {
-    pub(super) fn tag(&self) -> String {
+    pub fn tag(&self) -> String {
         match self.kind {
             Kind::Plugin => format!("{}-v{}", self.name, self.version),
             Kind::Program => format!("v{}", self.version),

@@ -60,7 +60,7 @@ impl Record {
     }
 
     /// Its libraries' names. An old record lists none, and owns the one named after it.
-    fn files(&self) -> Vec<String> {
+    pub fn files(&self) -> Vec<String> {
         let named =
             format!("{}{}{}", std::env::consts::DLL_PREFIX, self.name.replace('-', "_"), std::env::consts::DLL_SUFFIX);
         self.artifacts.clone().unwrap_or_else(|| vec![named]).into_iter().filter(|file| is_file_name(file)).collect()
@@ -85,7 +85,10 @@ impl Installer<'_> {
             Route::Prebuilt(repository) => {
                 return self.install_prebuilt(&lock, records, required()?, version, repository).await;
             }
-            Route::Registry => (Package::in_registry(required()?, version)?, None),
+            Route::Registry => {
+                self.hosts.require_network()?;
+                (Package::in_registry(required()?, version, self.agent_folder)?, None)
+            }
             Route::Folder(folder) => (Package::at(&folder, name)?, Some(folder.display().to_string())),
         };
         if let Some(same) = self.already(&records, &package.name, &package.version)? {

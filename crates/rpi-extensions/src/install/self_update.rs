@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use semver::Version;
 
-use super::cargo::{cargo, run};
+use super::cargo::{cargo, run, scratch_in};
 use super::hosts::highest;
 use super::{Hosts, Kind, Release, Repository, Result, cannot};
 
@@ -18,6 +18,8 @@ pub struct SelfUpdate<'a> {
     pub hosts: &'a Hosts,
     pub repository: Repository,
     pub executable: &'a Path,
+    /// Where a build keeps its files.
+    pub agent_folder: &'a Path,
     pub running: Version,
     /// Takes a version that is not stable too.
     pub preview: bool,
@@ -58,11 +60,15 @@ impl SelfUpdate<'_> {
     }
 
     fn build(&self, release: &Release) -> Result<Vec<u8>> {
-        // In a folder of its own, so that no project's Cargo configuration has a say.
-        let root = tempfile::tempdir().map_err(cannot("write in", &std::env::temp_dir()))?;
+        let root = scratch_in(self.agent_folder)?;
         let source = format!("{}/{}", self.hosts.github.trim_end_matches('/'), self.repository.slug());
         let mut install = cargo(root.path());
-        install.args(["install", "--locked", "--root", ".", "--git", &source, "--tag", &release.tag(), NAME]);
+        install
+            .args(["install", "--locked", "--git", &source, "--tag", &release.tag(), NAME, "--root"])
+            .arg(root.path());
+        // Or Cargo would tell the user to add this folder to their path.
+        let path: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+        install.envs(std::env::join_paths(path.into_iter().chain([root.path().join("bin")])).map(|it| ("PATH", it)));
         // So that the new build can update in its turn.
         run(install.env("RPI_REPOSITORY", self.repository.url()).stderr(Stdio::inherit()))?;
         let built = root.path().join(format!("bin/rpi{}", std::env::consts::EXE_SUFFIX));
