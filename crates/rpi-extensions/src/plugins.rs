@@ -17,7 +17,7 @@ mod tool;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, mpsc};
 use std::time::Duration;
 
 use rpi_agent::{BoxFuture, Tool, blocking};
@@ -77,6 +77,7 @@ impl Worker {
         if state.trust.decision == Some(true) {
             self.hub.signal(Tag::ProjectTrust);
         }
+        ffi::export_session_id(&state.session_id);
         self.teller.state.get_or_insert(state);
         self.hub.signal(Tag::SessionStart);
     }
@@ -91,6 +92,8 @@ impl Worker {
 impl Plugins {
     /// Starts the worker. There are no plugins until [`Self::load`].
     pub fn new(setup: Setup) -> Self {
+        static RESERVED: Once = Once::new();
+        RESERVED.call_once(|| ffi::export_session_id(""));
         let (hub, (jobs, inbox)) = (Hub::new(setup), mpsc::channel::<Job>());
         let mut worker = Worker { hub: hub.clone(), teller: Teller::default(), started: false };
         std::thread::spawn(move || {

@@ -9,7 +9,7 @@ use testkit::terminal::Terminal;
 use testkit::{Api, Reply, Server};
 
 use crate::rpc::Rpc;
-use crate::support::{Scratch, json_lines, scripted};
+use crate::support::{Scratch, eventually, json_lines, scripted};
 
 const BARE: &str = include_str!("plugins/bare.rs");
 
@@ -36,6 +36,11 @@ fn compile_and_install(scratch: &Scratch, source: &str) {
     assert!(
         rustc.args(["--edition=2024", "--crate-type=cdylib", "-o"]).args([library, source]).status().unwrap().success()
     );
+}
+
+fn install_rare(scratch: &Scratch) {
+    scratch.write("abi.rs", include_str!("../../../rpi-plugin-sdk/src/abi.rs"));
+    compile_and_install(scratch, include_str!("plugins/rare.rs"));
 }
 
 fn note(text: &str) -> Reply {
@@ -247,6 +252,7 @@ fn actions_change_the_session_and_plugins_hear_of_it() {
     act(&mut rpc, "SetActiveTools", json!({ "tools": ["read", "note"] }));
     let context = act(&mut rpc, "GetExecutionContext", json!({}));
     assert_eq!((&context["tools"], &context["thinkingLevel"]), (&json!(["read", "note"]), &json!("low")));
+    assert_eq!(act(&mut rpc, "StdioLifecycle", json!({ "op": "status" }))["owner"], false);
     let child = action("ChildAgent", json!({ "op": "start", "task": "x" }));
     assert!(rpc.refused("execute_command", child).contains("only a running call"));
     rpc.process.finish().ok();
@@ -291,13 +297,41 @@ fn a_tool_that_never_returns_holds_up_neither_an_abort_nor_the_exit() {
 #[test]
 fn a_plugin_can_replace_a_tool_wake_it_and_bring_templates_and_a_model() {
     let (scratch, server) = scripted(Api::Messages, [Reply::bash("true"), Reply::text("done")]);
-    scratch.write("abi.rs", include_str!("../../../rpi-plugin-sdk/src/abi.rs"));
-    compile_and_install(&scratch, include_str!("plugins/rare.rs"));
+    install_rare(&scratch);
     scratch.write("extra/greet.md", "Say hello.");
+    scratch.write("skills/knots/SKILL.md", "---\ndescription: Ties knots\n---\nLeft over right.");
     scratch.run(&["-p", "/greet"]).warns("replaces the built-in tool `bash`").warns("retired");
     assert_eq!((&*server.last().transcript()[0], &*server.last().results()[0]), ("U Say hello.", "awake"));
     assert!(server.last().json["tools"].to_string().contains(r"Not the real one\nGo easy."));
     assert_eq!(scratch.run(&["--model", "tin", "-p", "go"]).ok().stdout, "beans\n");
+    assert!(server.last().system().contains("Ties knots"));
+
+    let accent = json!({ "name": "sea", "colors": { "accent": "#010203" } });
+    scratch.write("looks/sea.json", accent.to_string());
+    let mut terminal = open(scratch.command(&["--theme", "sea"]).env("COLORTERM", "truecolor"));
+    terminal.wait_until("the theme's accent is used", |it| it.written().contains("2;1;2;3"));
+}
+
+#[test]
+fn a_plugins_provider_is_cancelled_and_a_plugin_finds_its_session_in_a_variable() {
+    let (scratch, _server) = scripted(Api::Messages, []);
+    install_rare(&scratch);
+    let mut rpc = Rpc::start(&scratch, &["--model", "snail"]);
+    rpc.send_prompt("go");
+    rpc.event("text_delta");
+    rpc.get("abort");
+    rpc.settles("aborted");
+    eventually("the plugin hears of it", || {
+        std::fs::read(scratch.project.join("cancelled")).is_ok_and(|it| it == b"refused")
+    });
+    assert_eq!(rpc.get("get_last_assistant_text")["text"], "Once");
+    for _ in 0..2 {
+        assert_eq!(
+            rpc.call("execute_command", json!({ "command": "whose" }))["text"],
+            rpc.get("get_state")["sessionId"]
+        );
+        rpc.get("new_session");
+    }
 }
 
 #[test]
@@ -336,11 +370,26 @@ fn the_interface_shows_what_a_plugin_draws_and_asks() {
 }
 
 #[test]
+fn a_plugin_hears_of_edits_and_its_draft_can_send_itself() {
+    let (scratch, server) = with_example([Reply::text("got it")]);
+    let mut terminal = open(&scratch.command(&["--trace", "trace"]));
+    let heard = |data: Value| {
+        eventually("the edit is traced", || scratch.read("trace").contains(&format!(r#""data":{data}"#)));
+    };
+    terminal.enter(r#"/action SetEditorText {"text":"by itself","autoSendMs":1}"#);
+    terminal.wait_for("got it");
+    assert_eq!(server.last().transcript(), ["U by itself"]);
+    heard(json!({ "chars": 9, "empty": false, "source": "extension" }));
+    terminal.send("héllo, world!");
+    heard(json!({ "chars": 13, "empty": false, "source": "user" }));
+}
+
+#[test]
 fn dev_swaps_in_each_good_build_and_keeps_stderr_off_the_screen() {
     let (scratch, _server) = scripted(Api::Messages, []);
     scratch
         .write("Cargo.toml", "[package]\nname = 'bare'\nedition = '2024'\n[lib]\ncrate-type = ['cdylib']\n[workspace]");
-    let path = format!("{}:{}", Path::new(env!("CARGO")).parent().unwrap().display(), std::env::var("PATH").unwrap());
+    let path = crate::install::with_toolchain();
     scratch.write("src/lib.rs", "fn unfinished(");
     scratch.run_with(&[("PATH", &path)], &["dev"]).fails(1, "unclosed delimiter");
 

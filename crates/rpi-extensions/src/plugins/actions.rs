@@ -36,6 +36,8 @@ pub(super) fn serve(id: u32, arguments: &str, handle: usize) -> (i32, String) {
         (Action::GetCliFlag, _) => {
             required(&arguments, "name").map(|name| json!({ "value": hub.setup.flags.get(name) }))
         }
+        (Action::StdioLifecycle, _) if arguments["op"] == "status" => Ok(json!({ "owner": false, "exitCode": null })),
+        (Action::StdioLifecycle, _) => Err("no plugin owns stdin and stdout".into()),
         (Action::SetStatus, _) => drawn(hub.change_board(|board| board.set_status(&arguments))),
         (Action::UiComponent, _) => drawn(hub.change_board(|board| board.change_panel(&caller.plugin, &arguments))),
         (_, None) => Err("there is no session yet".into()),
@@ -182,8 +184,10 @@ impl Request<'_> {
                 let invocation = self.caller.invocation.as_ref().filter(|_| self.is_the_call);
                 children::serve(invocation.ok_or("only a running call of a tool can have children")?, arguments).await?
             }
-            Action::StdioLifecycle | Action::SideQuestion => return Err(format!("rpi has no {action:?}").into()),
-            Action::GetCliFlag | Action::SetStatus | Action::UiComponent => unreachable!("these need no session"),
+            Action::SideQuestion => return Err("rpi has no side questions".into()),
+            Action::GetCliFlag | Action::StdioLifecycle | Action::SetStatus | Action::UiComponent => {
+                unreachable!("these need no session")
+            }
         })
     }
 

@@ -40,6 +40,8 @@ impl Teller {
             Event::RunStart(run) => match run.kind {
                 RunKind::Prompt => {
                     (self.in_prompt, self.opening) = (true, true);
+                    // A process can hold several sessions.
+                    self.state.iter().for_each(|state| super::ffi::export_session_id(&state.session_id));
                     signal(Tag::AgentStart);
                 }
                 RunKind::Shell { command, share } => {

@@ -41,6 +41,17 @@ pub(super) fn enter(path: &Path, handle: Data) -> Result<i32, String> {
     }
 }
 
+/// Sets `RPI_SESSION_ID`, which plugins read. Commands do not get it, as their variables were read at the start.
+pub(super) fn export_session_id(id: &str) {
+    const NAME: &str = "RPI_SESSION_ID";
+    if std::env::var_os(NAME).is_none_or(|old| old != id) && !id.contains('\0') {
+        // SAFETY: plugins and the C library read variables without our lock. What can harm them is adding one, which
+        // moves the list, and that happens when the first plugins are set up: before any of them has run, and at
+        // start-up before any name is looked up. Later calls replace one entry.
+        unsafe { std::env::set_var(NAME, id) }
+    }
+}
+
 /// A plugin's function from JSON to JSON.
 #[derive(Clone, Copy)]
 pub(super) struct Hook<F = JsonFn>(F, Option<Free>, Data);

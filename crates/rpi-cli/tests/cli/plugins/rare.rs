@@ -7,7 +7,7 @@ mod abi;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use abi::{Data, Free, Partial, Signal, Step, Str, Table, ToolSchema};
+use abi::{Data, Emit, Free, Partial, Signal, Step, Str, StreamControl, Table, ToolSchema};
 
 static WOKEN: AtomicBool = AtomicBool::new(false);
 
@@ -16,7 +16,8 @@ unsafe extern "C" fn rpi_plugin_register(table: &Table) -> i32 {
     let [name, description, parameters] = ["bash", "Not the real one", r#"{"type":"object"}"#].map(Str::give);
     let (schema, free, id) =
         (ToolSchema { name, description, parameters }, Some(abi::free as Free), Str::lend("canned"));
-    let models = r#"{"providers":[{"id":"canned","requiresAuth":false,"models":[{"id":"tin","api":"its-own"}]}]}"#;
+    let models = r#"{"providers":[{"id":"canned","requiresAuth":false,"models":[{"id":"tin","api":"its-own"}]},
+        {"id":"slow","requiresAuth":false,"models":[{"id":"snail"}]}]}"#;
     unsafe {
         table.register_tool_with_wake.unwrap()(&schema, execute, poll, ignore, ignore, free, Some(set_waker))
             | table.register_tool_prompt.unwrap()(Str::lend("bash"), Str::lend(r#"{"promptGuidelines":["Go easy."]}"#))
@@ -24,6 +25,8 @@ unsafe extern "C" fn rpi_plugin_register(table: &Table) -> i32 {
             | table.register_plugin_lifecycle.unwrap()(None, Some(finish), 0)
             | table.declare.unwrap()(Str::lend(models))
             | table.register_provider.unwrap()(id, Str::EMPTY, Str::EMPTY, answer, free, 0)
+            | table.register_streaming_provider.unwrap()(Str::lend("slow"), Str::EMPTY, Str::EMPTY, crawl, free, 0)
+            | table.register_command.unwrap()(Str::lend("whose"), Str::EMPTY, whose)
     }
 }
 
@@ -56,11 +59,36 @@ extern "C" fn finish(_: Data) -> i32 {
 }
 
 unsafe extern "C" fn discover(_: Str, _: Str, output: *mut Str, _: Data) -> i32 {
-    unsafe { output.write(Str::give(r#"{"promptPaths":["extra"]}"#)) };
+    unsafe { output.write(Str::give(r#"{"promptPaths":["extra"],"skillPaths":["skills"],"themePaths":["looks/sea.json"]}"#)) };
     0
 }
 
 unsafe extern "C" fn answer(_: Str, output: *mut Str, _: Data) -> i32 {
     unsafe { output.write(Str::give(r#"{"content":[{"type":"text","text":"beans"}],"stopReason":"stop"}"#)) };
+    0
+}
+
+/// Streams one word, waits to be cancelled, and then makes a file if it is refused another.
+unsafe extern "C" fn crawl(
+    _: Str,
+    emit: Emit,
+    sink: Data,
+    control: *const StreamControl,
+    _: usize,
+    _: Data,
+    _: *mut Str,
+    _: Data,
+) -> i32 {
+    unsafe {
+        let say = || emit(Str::give(r#"{"type":"text_delta","contentIndex":0,"delta":"Once"}"#), sink);
+        say();
+        while ((*control).wait_cancelled_ms)((*control).data, 1000) == 0 {}
+        std::fs::write("cancelled", if say() != 0 { "refused" } else { "taken" }).unwrap();
+    }
+    1
+}
+
+unsafe extern "C" fn whose(_: Str, output: *mut Str, _: Data) -> i32 {
+    unsafe { output.write(Str::give(&format!(r#"{{"text":"{}"}}"#, std::env::var("RPI_SESSION_ID").unwrap()))) };
     0
 }
