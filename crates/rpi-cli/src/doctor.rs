@@ -1,5 +1,6 @@
 //! `rpi doctor`: what is in force in this folder, and what failed to load.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rpi_harness::Host;
@@ -8,6 +9,8 @@ use rpi_tools::Workspace;
 
 use crate::args::Args;
 use crate::config::Environment;
+use crate::config::credentials::Credentials;
+use crate::config::models::Models;
 use crate::console;
 use crate::failure::Failure;
 use crate::host::CliHost;
@@ -30,7 +33,8 @@ pub(crate) async fn run(env: Arc<Environment>, args: Args) -> Result<(), Failure
     if let Err(error) = examined.await {
         report.problems.push(error.message);
     }
-    let problems = std::mem::take(&mut report.problems);
+    let mut problems = std::mem::take(&mut report.problems);
+    problems.dedup();
     report.add("Problems", problems.iter().flat_map(|problem| problem.lines().map(str::to_owned)));
     let mut text = console::table(&report.rows);
     env.secrets.mask(&mut text);
@@ -50,14 +54,24 @@ impl Report {
         self.add(title, names.chunks(8).map(|line| line.join(", ")));
     }
 
+    fn add_paths<'a>(&mut self, title: &str, paths: impl IntoIterator<Item = &'a PathBuf>) {
+        self.add(title, paths.into_iter().map(|path| path.display().to_string()));
+    }
+
     fn add_configuration(&mut self, env: &Arc<Environment>, args: &Args) -> Result<(), rpi_protocol::Error> {
         self.add("Folder", [env.agent.display().to_string()]);
         let mut host = CliHost::new(env.clone(), args.clone(), false);
-        let settings = host.first_settings()?.clone();
-        let files = ["settings.json", "models.json", "mcp.json"].map(|name| host.layers.both(env, name)).concat();
-        self.add("Files", files.iter().filter(|file| file.exists()).map(|file| file.display().to_string()));
+        let settings = host.first_settings().cloned();
+        let mcp_files = host.layers.both(env, "mcp.json");
+        let files = [host.layers.both(env, "settings.json"), vec![Models::file(env)], Credentials::files(env)].concat();
+        self.add_paths("Files", files.iter().chain(&mcp_files).filter(|file| file.exists()));
+        let settings = settings?;
+        let trust = if host.layers.trusted { "trusted" } else { "not trusted" };
+        self.add("Project", [format!("{}, {trust}", env.cwd.display())]);
 
-        let values = serde_json::json!(host.layers.settings);
+        let mut values = serde_json::json!(host.layers.settings);
+        let groups = values.as_object_mut().into_iter().flatten().filter_map(|(_, value)| value.as_object_mut());
+        groups.for_each(|group| group.retain(|_, value| !value.is_null()));
         let set = values.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
         // These can hold passwords, and people paste this report into bug reports.
         let is_private = |key: &str| key.ends_with("Url") || ["httpProxy", "shellCommandPrefix"].contains(&key);
@@ -68,12 +82,19 @@ impl Report {
 
         let providers = host.models.providers().into_iter();
         self.add("Keys", providers.filter_map(|it| Some(format!("{} from {}", it.id, it.credential_source?))));
-        self.add("Sessions", settings.store.root.iter().map(|root| root.display().to_string()));
-        let instructions = host.resources(&env.cwd).instructions;
-        self.add("Instructions", instructions.iter().map(|file| file.path.display().to_string()));
+        self.problems.extend(host.models.key_problems());
+        self.add_paths("Sessions", &settings.store.root);
+        self.add_paths("Instructions", host.resources(&env.cwd).instructions.iter().map(|file| &file.path));
+        // The session repeats the warnings of these two.
+        self.add_paths("Plugins", &host.plugin_files(&mut Vec::new()));
+        let servers = crate::mcp::servers(env, &mcp_files, &args.mcp_servers, &mut Vec::new());
+        self.add_names("MCP servers", servers.iter().map(|(name, _)| name));
         match Workspace::new(settings.workspace).sandbox_status() {
             Ok(status) => self.add("Sandbox", [status]),
-            Err(why) => self.problems.push(format!("Commands cannot be confined here: {why}")),
+            Err(why) => {
+                self.add("Sandbox", ["not supported here".to_owned()]);
+                self.problems.push(format!("Commands cannot be confined here: {why}"));
+            }
         }
         Ok(())
     }

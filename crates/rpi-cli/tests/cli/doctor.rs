@@ -30,9 +30,16 @@ fn whatever_fails_to_load_is_named() {
     let (scratch, _server) = scripted(Api::Messages, []);
     scratch.settings(json!({ "quietStartp": true }));
     scratch.global("mcp.json", json!({ "mcpServers": { "ghost": { "command": "/no/such/server" } } }).to_string());
+    scratch.global("auth.json", json!({ "groq": { "key": "$UNSET" } }).to_string());
+    scratch.global("extensions/broken.so", "");
     let output = scratch.run(&["doctor"]);
+    assert!(row(&output.stdout, "Plugins").ends_with("broken.so") && output.stdout.contains("agent/auth.json"));
+    assert!(row(&output.stdout, "MCP servers") == "ghost" && row(&output.stdout, "Project").ends_with("not trusted"));
     let problems = output.stdout.split_once("Problems").unwrap().1;
-    assert!(output.code == Some(1) && problems.contains("quietStartp") && problems.contains("ghost"), "{output:?}");
+    assert!(
+        output.code == Some(1) && ["quietStartp", "ghost", "UNSET", "broken.so"].iter().all(|it| problems.contains(it)),
+        "{output:?}"
+    );
 
     scratch.global("settings.json", "{ \"theme\": ");
     let output = scratch.run(&["doctor"]);
