@@ -32,7 +32,7 @@ const LONG_SHORTS: [(&str, &str); 9] = [
 /// A coding agent for the terminal. Without -p it opens the interactive interface.
 #[derive(Clone, Debug, Parser)]
 #[command(name = "rpi", version, args_conflicts_with_subcommands = true, args_override_self = true)]
-#[command(disable_version_flag = true, disable_help_subcommand = true)]
+#[command(disable_version_flag = true)]
 pub(crate) struct Args {
     #[command(subcommand)]
     pub subcommand: Option<Subcommand>,
@@ -57,9 +57,9 @@ pub(crate) struct Args {
     /// Show tool activity on stderr even when that is not a terminal
     #[arg(long)]
     pub verbose: bool,
-    /// Make no network request except to the model
-    #[arg(long)]
-    pub offline: bool,
+    /// Changes nothing, since rpi never looks for updates by itself
+    #[arg(long, hide = true)]
+    offline: bool,
     /// Print the version
     #[arg(short, long, short_alias = 'V', action = clap::ArgAction::Version)]
     version: (),
@@ -257,7 +257,7 @@ pub(crate) struct RemoteArgs {
     #[arg(long, default_value_t = DEFAULT_PORT, requires = "server")]
     pub port: u16,
     /// Work in a session on that server. Tools, limits and resources are the server's to choose
-    #[arg(long, value_name = "HOST:PORT", conflicts_with_all = ["ToolArgs", "ResourceArgs", "PluginArgs", "api_key", "base_url", "session_dir", "max_turns", "max_cost"])]
+    #[arg(long, value_name = "HOST:PORT", conflicts_with_all = ["ToolArgs", "ResourceArgs", "PluginArgs", "api_key", "base_url", "session_dir", "max_turns", "max_cost", "timeout", "stream_idle_timeout", "models"])]
     pub connect: Option<String>,
     /// The server's token, else RPI_SERVER_TOKEN. Given to --server, it keeps an earlier token valid
     #[arg(long)]
@@ -275,7 +275,7 @@ pub(crate) enum Subcommand {
     /// Save, check or remove a provider's key
     Auth {
         #[command(subcommand)]
-        action: AuthAction,
+        action: crate::auth::Action,
     },
     /// List this folder's sessions
     Sessions {
@@ -292,7 +292,10 @@ pub(crate) enum Subcommand {
     /// Install or upgrade a plugin
     Install(crate::packages::InstallArgs),
     /// Remove a plugin
-    Uninstall { name: String },
+    Uninstall {
+        /// As `rpi extension list` shows it
+        name: String,
+    },
     /// List or update plugins
     #[command(subcommand)]
     Extension(crate::packages::ExtensionAction),
@@ -323,23 +326,9 @@ pub(crate) enum Subcommand {
     Completions { shell: clap_complete::Shell },
     /// Print the man page
     Man,
-}
-
-#[derive(Clone, Debug, clap::Subcommand)]
-pub(crate) enum AuthAction {
-    /// Save a key, typed unseen or read from a pipe
-    Login(ProviderArg),
-    /// Say whether there is a credential, and where it comes from
-    #[command(alias = "status")]
-    Check {
-        #[command(flatten)]
-        provider: ProviderArg,
-        /// Print {ready, provider, source}
-        #[arg(long)]
-        json: bool,
-    },
-    /// Remove the saved key
-    Logout(ProviderArg),
+    /// A command of rpi 0.16, whose words must not become prompts
+    #[command(hide = true)]
+    Events { action: Option<String> },
 }
 
 #[derive(Clone, Debug, clap::Subcommand)]
@@ -364,16 +353,6 @@ pub(crate) enum McpAction {
     List,
     /// Remove a server
     Remove { name: String },
-}
-
-#[derive(Clone, Debug, clap::Args)]
-pub(crate) struct ProviderArg {
-    /// A built-in provider, or one from models.json
-    #[arg(long, default_value = "anthropic")]
-    pub provider: String,
-    /// Load no plugins
-    #[arg(long)]
-    pub no_extensions: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::args::{Args, AuthAction};
+use crate::args::Args;
 use crate::config::Environment;
 use crate::config::credentials::Credentials;
 use crate::config::models::Models;
@@ -13,10 +13,37 @@ use crate::failure::Failure;
 use crate::host::CliHost;
 use crate::{console, input};
 
-pub(crate) fn run(env: &Arc<Environment>, args: Args, action: AuthAction) -> Result<(), Failure> {
+#[derive(Clone, Debug, clap::Subcommand)]
+pub(crate) enum Action {
+    /// Save a key, typed unseen or read from a pipe
+    Login(ProviderArg),
+    /// Say whether there is a credential, and where it comes from
+    #[command(alias = "status")]
+    Check {
+        #[command(flatten)]
+        provider: ProviderArg,
+        /// Print {ready, provider, source}
+        #[arg(long)]
+        json: bool,
+    },
+    /// Remove the saved key
+    Logout(ProviderArg),
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct ProviderArg {
+    /// A built-in provider, or one from models.json
+    #[arg(long, default_value = "anthropic")]
+    provider: String,
+    /// Load no plugins
+    #[arg(long)]
+    no_extensions: bool,
+}
+
+pub(crate) fn run(env: &Arc<Environment>, args: Args, action: Action) -> Result<(), Failure> {
     let mut models = Models::new(env.clone());
     models.reload()?.iter().for_each(|warning| console::warn(warning));
-    let (AuthAction::Login(flags) | AuthAction::Logout(flags) | AuthAction::Check { provider: flags, .. }) = &action;
+    let (Action::Login(flags) | Action::Logout(flags) | Action::Check { provider: flags, .. }) = &action;
     if models.provider(&flags.provider).is_err() && !flags.no_extensions {
         let mut host = CliHost::new(env.clone(), args, false);
         host.first_settings()?;
@@ -25,16 +52,16 @@ pub(crate) fn run(env: &Arc<Environment>, args: Args, action: AuthAction) -> Res
     }
     let known = |id: &str| models.provider(id).map(|(id, _)| id.clone()).map_err(|error| Failure::usage(error.message));
     match action {
-        AuthAction::Login(flags) => {
+        Action::Login(flags) => {
             let provider = known(&flags.provider)?;
             let file = Credentials::save(env, &provider, &read_key(&provider)?)?;
             console::print(&format!("Saved the key for {provider} in {}.", file.display()))
         }
-        AuthAction::Check { provider: flags, json } => {
+        Action::Check { provider: flags, json } => {
             let provider = known(&flags.provider)?;
             check(&mut models, &provider, json)
         }
-        AuthAction::Logout(flags) => {
+        Action::Logout(flags) => {
             // A provider that is no longer declared can still have a key to remove.
             let provider = known(&flags.provider).unwrap_or(flags.provider);
             let removed = Credentials::forget(env, &provider)?;

@@ -83,6 +83,9 @@ fn dispatch(mut args: Args) -> Result<(), Failure> {
         Some(Subcommand::Doctor) => on_runtime(doctor::run(env, args)),
         Some(Subcommand::Completions { shell }) => reference::completions(shell),
         Some(Subcommand::Man) => reference::man_page(),
+        Some(Subcommand::Events { .. }) => {
+            Err(Failure::usage("rpi keeps no event log. `--mode json` prints a run's events"))
+        }
         Some(Subcommand::Files(action)) => on_runtime(undo::run(env, args, action)),
         None if args.model.list_models.is_some() => listings::models(env, args),
         None if args.session.export.is_some() => listings::export(env, args),

@@ -71,9 +71,10 @@ impl Rpc {
                     json!({ "provider": provider, "ready": true, "source": "auth.json", "requiresRestart": false });
                 self.done(Command::Host(HostCommand::Login { provider, key }), saved).await
             }
-            Request::Oauth { provider } => {
-                Err(Error::new(ErrorCode::Unsupported, format!("no plugin offers OAuth for {provider}")))
-            }
+            Request::Oauth { provider } => Err(Error::new(
+                ErrorCode::Unsupported,
+                format!("rpi has no OAuth login; give {provider} a key with set_api_key"),
+            )),
             Request::GetCommands => {
                 let mut commands = self.client.snapshot().await?.state.commands;
                 commands.retain(|command| command.source == CommandSource::Extension);

@@ -47,6 +47,11 @@ impl Rpc {
         )
     }
 
+    /// The entries of every branch, oldest first.
+    pub(super) async fn log(&mut self) -> Result<Vec<Arc<Entry>>, Error> {
+        Ok(ask!(self.client, Command::GetLog, Reply::Entries(page) => page.entries))
+    }
+
     /// With `pinned`, the branch as it was when that entry was its leaf.
     async fn rows(&mut self, pinned: Option<String>) -> Result<Rows, Error> {
         let mut entries = self.branch().await?;
@@ -111,7 +116,7 @@ impl Rpc {
 
     pub(super) async fn history(&mut self, limit: Option<usize>, after: Option<u64>, before: Option<u64>) -> Handled {
         let (mut records, limit) = (self.journal().await?, limit.unwrap_or(100).clamp(1, 500));
-        let entries = ask!(self.client, Command::GetLog, Reply::Entries(page) => page.entries);
+        let entries = self.log().await?;
         let mut open = Vec::new();
         for record in &mut records {
             record.as_object_mut().into_iter().for_each(|fields| _ = fields.shift_remove("kind"));
@@ -143,7 +148,7 @@ impl Rpc {
         let mut items = Vec::new();
         if include_completed || !waiting.is_empty() {
             let records = self.journal().await?;
-            let entries = ask!(self.client, Command::GetLog, Reply::Entries(page) => page.entries);
+            let entries = self.log().await?;
             let consumed = entries.iter().map(|entry| (entry.id.as_str(), ("consumed", Some(entry.seq))));
             let cancelled = records.iter().filter(|record| record["type"] == "queue_cancelled");
             let cancelled = cancelled

@@ -29,7 +29,7 @@ impl Rpc {
                 data(json!({ "messages": prompts.collect::<Value>() }))
             }
             Request::GetEntries { since } => {
-                let entries = ask!(self.client, Command::GetLog, Reply::Entries(page) => page.entries);
+                let entries = self.log().await?;
                 let after = |id: String| {
                     entries.iter().rposition(|entry| entry.id == id).map(|at| at + 1).ok_or_else(|| no_entry(&id))
                 };
@@ -86,7 +86,7 @@ impl Rpc {
 
     /// Starts a session that ends just before a prompt, and gives that prompt's text.
     async fn fork_before(&mut self, id: &str) -> Handled {
-        let entries = ask!(self.client, Command::GetLog, Reply::Entries(page) => page.entries);
+        let entries = self.log().await?;
         let entry = entries.iter().find(|entry| entry.id == id).ok_or_else(|| no_entry(id))?;
         let command = entry
             .parent_id
@@ -121,14 +121,14 @@ impl Rpc {
             },
             "contextUsage": {
                 "tokens": meter.context_tokens, "contextWindow": meter.window,
-                "percent": 100.0 * meter.context_tokens as f64 / meter.window.max(1) as f64,
+                "percent": super::state::percent_used(&meter),
             },
         }))
     }
 
     /// Written by hand, because a tree is as deep as its conversation is long, and recursion would overflow the stack.
     async fn tree(&mut self) -> Handled {
-        let entries = ask!(self.client, Command::GetLog, Reply::Entries(page) => page.entries);
+        let entries = self.log().await?;
         let (nodes, leaf_id) = ask!(self.client, Command::GetTree, Reply::Tree { nodes, leaf_id } => (nodes, leaf_id));
         let mut children: HashMap<_, Vec<_>> = HashMap::new();
         entries.iter().zip(&nodes).for_each(|node| children.entry(node.0.parent_id.as_deref()).or_default().push(node));

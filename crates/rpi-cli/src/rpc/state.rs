@@ -1,6 +1,8 @@
 //! The replies that describe the session as it stands.
 
-use rpi_protocol::{Command, Delivery, Error, HostCommand, ModelInfo, Queued, Reply, RunKind, Snapshot, State, ask};
+use rpi_protocol::{
+    Command, Delivery, Error, HostCommand, Meter, ModelInfo, Queued, Reply, RunKind, Snapshot, State, ask,
+};
 use serde_json::{Value, json};
 
 use super::{Handled, Rpc, data};
@@ -35,8 +37,8 @@ impl Rpc {
             "queue": { "steeringCount": steering.len(), "followUpCount": follow_up.len(), "steering": steering, "followUp": follow_up },
             "context": {
                 "tokens": meter.context_tokens, "window": meter.window, "threshold": report.threshold,
-                "percent": 100.0 * meter.context_tokens as f64 / meter.window.max(1) as f64,
-                "reserveTokens": meter.window - report.threshold, "keepRecentTokens": report.keep_recent_tokens,
+                "percent": percent_used(&meter),
+                "reserveTokens": meter.window.saturating_sub(report.threshold), "keepRecentTokens": report.keep_recent_tokens,
                 "compactionEnabled": report.auto_compaction, "estimated": meter.estimated_tokens > 0,
                 "trailingTokens": meter.estimated_tokens,
             },
@@ -80,6 +82,10 @@ pub(super) fn model(model: &ModelInfo) -> Value {
         "reasoning": model.thinking_levels.len() > 1, "input": if model.images { &["text", "image"][..] } else { &["text"] },
         "contextWindow": model.context_window, "maxTokens": model.max_tokens,
     })
+}
+
+pub(super) fn percent_used(meter: &Meter) -> f64 {
+    100.0 * meter.context_tokens as f64 / meter.window.max(1) as f64
 }
 
 /// The steering messages, and the follow-ups.

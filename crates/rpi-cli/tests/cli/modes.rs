@@ -40,6 +40,8 @@ fn exit_codes_tell_usage_from_failure() {
     scratch.run(&["--verbos", "hello"]).fails(2, "--verbose");
     scratch.run(&["--thinking", "lots", "hello"]).fails(2, "not a thinking level");
     scratch.run(&["-p", "@missing.txt", "hello"]).fails(2, "missing.txt");
+    scratch.run(&["events", "tail"]).fails(2, "no event log");
+    assert!(scratch.run(&["help"]).ok().stdout.contains("Usage: rpi"));
     scratch.run(&["-r"]).fails(2, "needs a terminal");
     scratch.run(&["--session-id", "../x", "-p", "hello"]).fails(2, "cannot be a session id");
     scratch.run(&["--session", "nope", "-p", "hello"]).fails(1, "no session matches");
@@ -206,6 +208,7 @@ fn config_errors_name_file_line_and_key() {
         .fails(2, "models.json: providers.p.api: ")
         .fails(2, "openai-completions")
         .fails(2, "line 2");
+    scratch.global("models.json", "");
     scratch.global("auth.json", format!("{{\"openai\": \"{KEY}\"}}"));
     assert!(!scratch.run(&["-p", "hi"]).fails(2, "auth.json: openai: ").stderr.contains(KEY));
 }
