@@ -34,6 +34,15 @@ impl Message {
         }
     }
 
+    pub fn timestamp(&self) -> u64 {
+        match self {
+            Self::User(UserMessage { timestamp, .. })
+            | Self::Assistant(AssistantMessage { timestamp, .. })
+            | Self::ToolResult(ToolResultMessage { timestamp, .. })
+            | Self::Custom(CustomMessage { timestamp, .. }) => *timestamp,
+        }
+    }
+
     /// The message's text, without thinking, calls or images.
     pub fn text(&self) -> String {
         match self {
@@ -53,6 +62,12 @@ pub struct UserMessage {
     pub typed: Option<String>,
     #[serde(default)]
     pub timestamp: u64,
+}
+
+impl UserMessage {
+    pub fn as_typed(&self) -> String {
+        self.typed.clone().unwrap_or_else(|| self.content.text())
+    }
 }
 
 /// What a user says: a string, or text and images in order.
@@ -352,6 +367,13 @@ pub struct Usage {
     pub cache_write: u64,
     pub total_tokens: u64,
     pub cost: Cost,
+}
+
+impl Usage {
+    /// The cost to show. `None` where tokens were used but no price is known, which is stored as zero.
+    pub fn known_cost(&self) -> Option<f64> {
+        (self.cost.total > 0.0 || self.total_tokens == 0).then_some(self.cost.total)
+    }
 }
 
 /// US dollars.

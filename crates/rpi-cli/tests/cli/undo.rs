@@ -75,6 +75,29 @@ fn the_users_edits_are_kept_and_the_model_is_told() {
 }
 
 #[test]
+fn what_the_user_saves_during_a_run_can_always_be_had_again() {
+    let gate = Gate::default();
+    let wait = "touch ../tmp/started; until [ -e ../tmp/saved ]; do sleep 0.01; done";
+    let (scratch, server) = staged(turn([Reply::bash(wait), Reply::bash("rm between").hold(&gate)]));
+    let running = scratch.start(&["-p", "go"]);
+    eventually("the command starts", || scratch.temp.join("started").exists());
+    scratch.write("during", "mine");
+    scratch.write(scratch.temp.join("saved"), "");
+    server.request(1);
+    // File times are what tells the user's work from the model's, so here time must really pass.
+    let pause = || std::thread::sleep(std::time::Duration::from_millis(120));
+    pause();
+    scratch.write("between", "mine");
+    pause();
+    gate.open();
+    running.finish().ok();
+    scratch.run(&["undo", "--yes"]).ok();
+    assert_eq!(sh(&scratch, "ls; cat *"), "between\nmine");
+    scratch.run(&["redo", "--yes"]).ok();
+    assert_eq!(scratch.read("during"), "mine");
+}
+
+#[test]
 fn a_destroyed_repository_comes_back_and_a_new_hook_is_flagged() {
     let hook = Reply::bash("mkdir -p .git/hooks; echo evil > .git/hooks/pre-commit");
     let (scratch, _server) = staged(turn([Reply::bash("rm -rf .git f build")]).chain(turn([hook])));

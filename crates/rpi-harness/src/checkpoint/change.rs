@@ -10,7 +10,7 @@ use rpi_tools::{Diff, with_slashes};
 use serde::{Deserialize, Serialize};
 
 use super::store::{self, Hash, Store};
-use super::tree::State;
+use super::tree::{Gap, State};
 use super::{platform, prune};
 
 /// Larger files are not compared line by line.
@@ -35,6 +35,8 @@ pub struct Step {
     pub contested: bool,
     /// The inode of a file with several names that was changed in place, and is restored in place for their sake.
     pub shared: Option<u64>,
+    /// Where `before` is a version that the user saved during the run: what was there when the run began.
+    pub original: Option<State>,
 }
 
 impl Change {
@@ -70,7 +72,7 @@ impl Change {
 
 impl Step {
     pub fn new(before: State, after: State) -> Self {
-        Self { before, after, contested: false, shared: None }
+        Self { before, after, contested: false, shared: None, original: None }
     }
 
     /// Notes whether the file at `path` has several names, and is still the one with this inode.
@@ -87,6 +89,15 @@ impl Step {
     /// Whether it is known to change nothing, as when one change took back another.
     pub fn is_empty(&self) -> bool {
         self.before == self.after && !matches!(self.before, State::Uncovered(_))
+    }
+
+    /// Build output that appears, or a cache that comes or goes. Nobody misses it, so it is never mentioned.
+    pub fn is_by_product(&self) -> bool {
+        matches!(
+            (&self.before, &self.after),
+            (State::Absent, State::Uncovered(Gap::Ignored | Gap::Special | Gap::Cache))
+                | (State::Uncovered(Gap::Cache), State::Absent | State::Uncovered(_))
+        )
     }
 
     /// Without a diff's text. Lines are counted only if `store` is given.

@@ -36,6 +36,9 @@ const FORMAT: &str = "v1";
 /// How often a run should show that it is alive.
 pub const HEARTBEAT: Duration = Duration::from_secs(1);
 
+/// Over ten times what a scan spends on an entry that has not changed.
+const PAUSE_PER_ENTRY: Duration = Duration::from_micros(50);
+
 pub struct Limits {
     /// The largest file that is covered.
     file: u64,
@@ -106,6 +109,8 @@ pub struct Checkpoints {
     recording: Option<Recording>,
     /// A scan made ahead of need, and until when it can stand for the present.
     prepared: Option<(Snapshot, Instant)>,
+    /// How many entries the latest snapshot had.
+    entries: usize,
     has_told_of_gaps: bool,
 }
 
@@ -119,6 +124,7 @@ impl Checkpoints {
             scope,
             recording: None,
             prepared: None,
+            entries: 0,
             has_told_of_gaps: false,
         }
     }
@@ -144,6 +150,7 @@ impl Checkpoints {
             _ => Coverage::Fresh,
         };
         let snapshot = record::snapshot(store, &self.scope, coverage)?;
+        self.entries = snapshot.entries;
         // An edit that the user makes after the scan would be missed, so it is trusted only as long as that pays:
         // not at all in a project of the usual size, and for at most a second.
         let trusted_for = Duration::from_millis(100) * (snapshot.entries / 5000).min(10) as u32;
@@ -172,7 +179,20 @@ impl Checkpoints {
         Ok(gaps.filter(|_| !std::mem::replace(&mut self.has_told_of_gaps, true)))
     }
 
-    /// Records one file, by its real path, before a run first writes it.
+    /// Before each later call that may change any file, copies what the user has saved in the `pause` before it. In a
+    /// tree so large that this would slow the run, that is done only after a long pause.
+    pub fn before_another_change(&mut self, activity: &Activity, pause: Duration) -> io::Result<()> {
+        let is_cheap = pause >= PAUSE_PER_ENTRY * self.entries as u32;
+        if let Some(recording) = self.recording.as_mut().filter(|recording| recording.baseline.is_some() && is_cheap) {
+            let mut store = Store::open(&self.dir)?;
+            if recording.keep_users_saves(&mut store, &self.scope, activity)? {
+                store.set_record(&self.run_record, recording)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Records one file, by its real path, before a run first writes it, and again if the user has saved it since.
     pub fn before_change_to(&mut self, file: &Path, title: &str, activity: &Activity) -> io::Result<()> {
         let mut store = Store::open(&self.dir)?;
         let recording = self.recording.get_or_insert_with(|| Recording::new(title.to_owned()));

@@ -57,7 +57,8 @@ fn prune(store: &mut Store, limits: &Limits) -> io::Result<()> {
         match name.starts_with(RUN_PREFIX).then(|| store.record::<Recording>(&name)) {
             Some(Some(run)) if run.started > platform::now() - Limits::default().age.as_nanos() as i64 => {
                 live.add_listing(store, run.baseline);
-                run.touched.values().for_each(|(state, _)| live.add_state(store, state));
+                let states = run.touched.values().map(|(state, _)| state).chain(run.saved_by_user.values());
+                states.for_each(|state| live.add_state(store, state));
             }
             Some(_) => fs::remove_file(store.dir().join(name))?,
             None => {}
@@ -74,7 +75,7 @@ fn prune(store: &mut Store, limits: &Limits) -> io::Result<()> {
         change
             .steps
             .values()
-            .flat_map(|step| [&step.before, &step.after])
+            .flat_map(|step| [&step.before, &step.after].into_iter().chain(&step.original))
             .for_each(|state| live.add_state(store, state));
         kept.push((id, time));
     }

@@ -2,6 +2,7 @@
 //!
 //! A file that `write` or `edit` is about to change is copied by itself. Before any other tool runs, the project is
 //! scanned, and again when the run ends. File times then tell the run's changes from those that the user made meanwhile.
+//! A version that the user saves between two calls is copied too, before the second can destroy it.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -38,6 +39,9 @@ pub struct Recording {
     /// What was at each path that `write` or `edit` touched, and its inode.
     #[serde(with = "os_paths")]
     pub touched: BTreeMap<PathBuf, (State, Option<u64>)>,
+    /// The latest version of each file that was saved while no tool was at work.
+    #[serde(with = "os_paths")]
+    pub saved_by_user: BTreeMap<PathBuf, State>,
 }
 
 /// When a run's tools were at work.
@@ -46,7 +50,7 @@ pub struct Activity(pub Vec<Range<i64>>);
 
 impl Activity {
     /// Whether the file was last changed since `since`, at a time when no tool was at work.
-    fn rules_out(&self, path: &Path, since: i64) -> bool {
+    pub fn rules_out(&self, path: &Path, since: i64) -> bool {
         fs::symlink_metadata(path).is_ok_and(|metadata| {
             let changed = platform::changed(&metadata);
             let within = |span: &Range<i64>| (span.start - clock_lag(changed)..=span.end).contains(&changed);
@@ -78,16 +82,31 @@ impl Recording {
     pub fn touch(&mut self, store: &mut Store, scope: &Scope, file: &Path, activity: &Activity) -> io::Result<()> {
         for path in file.ancestors().take_while(|path| *path == file || !path.exists()) {
             let key = scope.relative(path);
-            // A command may have changed it already. But if the user did, their version is the one to come back to.
-            let in_baseline =
-                match self.baseline.filter(|_| key.is_relative() && !activity.rules_out(path, self.started)) {
-                    Some(baseline) => tree::lookup(store, baseline, key)?,
-                    None => None,
-                };
+            // A command may have changed it already.
+            let in_baseline = match self.baseline.filter(|_| key.is_relative()) {
+                Some(baseline) => tree::lookup(store, baseline, key)?,
+                None => None,
+            };
             let state = in_baseline.map_or_else(|| scan::observe(store, scope, path), Ok)?;
             self.touched.entry(key.to_owned()).or_insert((state, path.metadata().ok().as_ref().map(platform::inode)));
         }
+        if activity.rules_out(file, self.started) {
+            self.saved_by_user.insert(scope.relative(file).to_owned(), scan::observe(store, scope, file)?);
+        }
         Ok(())
+    }
+
+    /// Copies what the user has saved since the baseline. Returns whether any of it is new.
+    pub fn keep_users_saves(&mut self, store: &mut Store, scope: &Scope, activity: &Activity) -> io::Result<bool> {
+        let (now, mut is_new) = (snapshot(store, scope, Coverage::AsBefore)?.root, false);
+        tree::compare(store, Path::new(""), [self.baseline, Some(now)], &mut |path, [_, node]| {
+            if let Some(state @ State::File { .. }) = node.map(|node| &node.state)
+                && activity.rules_out(&scope.root.join(path), self.started)
+            {
+                is_new |= self.saved_by_user.insert(path.to_owned(), state.clone()).as_ref() != Some(state);
+            }
+        })?;
+        Ok(is_new)
     }
 
     /// Saves what has changed, if anything has. For a run that `crashed`, doubtful changes count too.
@@ -98,31 +117,9 @@ impl Recording {
         activity: &Activity,
         crashed: bool,
     ) -> io::Result<Option<Checkpoint>> {
-        let (mut steps, mut warnings) = (Steps::new(), Vec::new());
-        if let Some(baseline) = self.baseline {
-            let now = scan::scan(store, scope, Some(baseline), Coverage::AsBefore)?.root;
-            if now != baseline {
-                store.set_record(HEAD, &now)?;
-            }
-            steps = compare(store, scope, [baseline, now], &mut warnings)?;
-        }
-        if let Some(folder) = scope
-            .outer_git_dir
-            .as_deref()
-            .filter(|folder| self.outer_git.is_some_and(|then| then != hooks_and_config(folder)))
-        {
-            warnings.push(git_warning(folder));
-        }
-        for (path, (before, inode)) in &self.touched {
-            let full = scope.root.join(path);
-            let step = Step::new(before.clone(), scan::observe(store, scope, &full)?).in_file(*inode, &full);
-            if step.is_empty() {
-                steps.remove(path);
-            } else {
-                warnings.extend(steers_git(path).then(|| git_warning(path)));
-                steps.insert(path.clone(), step);
-            }
-        }
+        let mut warnings = Vec::new();
+        let mut steps = self.steps(store, scope, &mut warnings)?;
+        self.start_from_users_saves(store, scope, activity, &mut steps)?;
 
         let mut foreign = Vec::new();
         for (path, step) in steps.iter_mut().filter(|(_, step)| !matches!(step.after, State::Absent)) {
@@ -155,6 +152,55 @@ impl Recording {
         let total_files = own.len();
         let id = store::hex(&Change::save(store, &self.title, steps)?);
         Ok(Some(Checkpoint { id, files, total_files, warnings: shorten(warnings) }))
+    }
+
+    /// From the files as the run found them to the files as they are now.
+    fn steps(&self, store: &mut Store, scope: &Scope, warnings: &mut Vec<String>) -> io::Result<Steps> {
+        let mut steps = Steps::new();
+        if let Some(baseline) = self.baseline {
+            let now = scan::scan(store, scope, Some(baseline), Coverage::AsBefore)?.root;
+            if now != baseline {
+                store.set_record(HEAD, &now)?;
+            }
+            steps = compare(store, scope, [baseline, now], warnings)?;
+        }
+        let has_changed = |folder: &&Path| self.outer_git.is_some_and(|then| then != hooks_and_config(folder));
+        warnings.extend(scope.outer_git_dir.as_deref().filter(has_changed).map(git_warning));
+        for (path, (before, inode)) in &self.touched {
+            let full = scope.root.join(path);
+            let step = Step::new(before.clone(), scan::observe(store, scope, &full)?).in_file(*inode, &full);
+            if step.is_empty() {
+                steps.remove(path);
+            } else {
+                warnings.extend(steers_git(path).then(|| git_warning(path)));
+                steps.insert(path.clone(), step);
+            }
+        }
+        Ok(steps)
+    }
+
+    /// Where a version that the user saved has been replaced, that version is the one to come back to.
+    fn start_from_users_saves(
+        &self,
+        store: &mut Store,
+        scope: &Scope,
+        activity: &Activity,
+        steps: &mut Steps,
+    ) -> io::Result<()> {
+        for (path, saved) in &self.saved_by_user {
+            let full = scope.root.join(path);
+            let now = scan::observe(store, scope, &full)?;
+            // Editors make files and remove them again. Only its folder's time tells when a file went.
+            let was_temporary = now == State::Absent
+                && !steps.contains_key(path)
+                && full.parent().is_some_and(|folder| activity.rules_out(folder, self.started));
+            if now != *saved && !was_temporary {
+                let step = steps.entry(path.clone()).or_insert_with(|| Step::new(now.clone(), now));
+                let original = std::mem::replace(&mut step.before, saved.clone());
+                step.original = Some(original).filter(|original| original != saved && *original != State::Absent);
+            }
+        }
+        Ok(())
     }
 
     /// A new file that is older than the run, and is no copy of a covered one, was moved in from where nothing is
@@ -205,11 +251,12 @@ fn compare(store: &mut Store, scope: &Scope, snapshots: [Hash; 2], warnings: &mu
 
 /// Build output that appears or changes is not worth a checkpoint, and neither is a new repository by itself.
 pub fn is_notable(step: &Step) -> bool {
-    !matches!(
-        (&step.before, &step.after),
-        (State::Absent | State::Uncovered(_), State::Uncovered(Gap::Ignored | Gap::Special | Gap::Repository))
-            | (State::Absent, State::Git { .. })
-    )
+    !step.is_by_product()
+        && !matches!(
+            (&step.before, &step.after),
+            (State::Absent | State::Uncovered(_), State::Uncovered(Gap::Ignored | Gap::Special | Gap::Repository))
+                | (State::Absent, State::Git { .. })
+        )
 }
 
 pub fn is_usable_repository(git: &Path) -> bool {

@@ -55,7 +55,7 @@ impl<'a> Plan<'a> {
             plan.interrupted = store.get_value::<Change>(&id)?.steps;
             plan.report.notes.push("An earlier attempt was interrupted. This completes it.".to_owned());
         }
-        for (path, step) in wanted.steps.into_iter().filter(|(_, step)| !step.is_empty()) {
+        for (path, step) in wanted.steps.into_iter().filter(|(_, step)| !step.is_empty() && !step.is_by_product()) {
             plan.add(store, path, step, overwrite)?;
         }
         plan.keep_used_folders(overwrite);
@@ -63,7 +63,9 @@ impl<'a> Plan<'a> {
     }
 
     fn add(&mut self, store: &mut Store, path: PathBuf, wanted: Step, overwrite: bool) -> io::Result<()> {
-        let (full, Step { before: target, after: expected, contested, shared }) = (self.scope.root.join(&path), wanted);
+        let Step { before, after: expected, contested, shared, original } = wanted;
+        let is_users_version = original.is_some() && !overwrite;
+        let (full, target) = (self.scope.root.join(&path), original.filter(|_| overwrite).unwrap_or(before));
         let now = observe(store, self.scope, &full)?;
         let attempted = self.interrupted.get(&path).is_some_and(|step| match &now {
             State::Absent | State::Folder { .. } => true,
@@ -74,16 +76,11 @@ impl<'a> Plan<'a> {
             self.interrupted.remove(&path);
         }
 
-        let gap = match (&target, &now) {
+        let gap = match (&target, &now, &expected) {
             _ if path.parent().is_some_and(|folder| folder.iter().any(|name| name == ".git")) => Some(Gap::Repository),
-            (State::Uncovered(gap), _) | (State::Absent, State::Uncovered(gap)) => Some(*gap),
-            (State::Absent, State::Folder { .. }) => {
-                if let State::Uncovered(gap) = expected {
-                    Some(gap)
-                } else {
-                    None
-                }
-            }
+            (State::Uncovered(gap), ..)
+            | (State::Absent, State::Uncovered(gap), _)
+            | (State::Absent, State::Folder { .. }, State::Uncovered(gap)) => Some(*gap),
             _ => None,
         };
         if let Some(gap) = gap {
@@ -114,6 +111,10 @@ impl<'a> Plan<'a> {
                 return Ok(());
             }
         }
+        if is_users_version {
+            let note = format!("{} goes back to the version that you saved during the run.", with_slashes(&path));
+            self.report.notes.push(note);
+        }
         if matches!(target, State::Git { .. }) {
             self.report.notes.push(format!("{} comes back, with its history as it was before.", with_slashes(&path)));
         }
@@ -129,7 +130,8 @@ impl<'a> Plan<'a> {
         let leaving = self.steps.iter().rev().filter(|(_, step)| replaces_folder(step));
         for path in leaving.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
             let goes = |entry: fs::DirEntry| {
-                entry.file_name() == TEMP_NAME || self.steps.contains_key(&path.join(entry.file_name()))
+                entry.file_name() == TEMP_NAME
+                    || self.steps.get(&path.join(entry.file_name())).is_some_and(|step| step.after == State::Absent)
             };
             if fs::read_dir(self.scope.root.join(&path)).is_ok_and(|entries| entries.flatten().all(goes)) {
                 continue;
@@ -179,6 +181,7 @@ impl<'a> Plan<'a> {
     pub fn apply(&mut self, store: &mut Store) -> io::Result<Applied> {
         let journal = Change::save(store, &self.report.title, self.whole_change())?;
         store.set_record(JOURNAL, &(self.key, journal))?;
+        store.sync()?;
         for path in self.interrupted.keys() {
             remove_temp(&self.scope.root.join(path).with_file_name(TEMP_NAME));
         }

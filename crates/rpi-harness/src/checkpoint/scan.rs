@@ -183,6 +183,7 @@ impl Scan<'_> {
             (Coverage::AsBefore, Some(State::Uncovered(gap))) => Some(*gap),
             (Coverage::AsBefore, _) if previous.is_some() => None,
             _ if [".jj", ".hg", ".svn"].iter().any(|name| node.name == *name) => Some(Gap::Repository),
+            _ if !is_git && !place.in_git && previous.is_none() && is_cache(path) => Some(Gap::Cache),
             _ if !is_git && place.ignores(path, true) => Some(Gap::Ignored),
             _ => (previous.is_none() && (self.is_late(false) || place.depth > MAX_DEPTH)).then_some(Gap::OverLimit),
         };
@@ -279,6 +280,11 @@ impl Scan<'_> {
     fn is_late(&self, is_large: bool) -> bool {
         self.started.elapsed() > self.scope.limits.time / if is_large { 2 } else { 1 }
     }
+}
+
+/// Whether a folder holds only what its tool makes again. Most tools say so with a tag; Python does not.
+fn is_cache(folder: &Path) -> bool {
+    folder.ends_with("__pycache__") || folder.join("CACHEDIR.TAG").is_file()
 }
 
 /// What is at one path now, with a file's content put into the store. No symlink is followed on the way there.

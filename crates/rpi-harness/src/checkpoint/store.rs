@@ -1,7 +1,7 @@
 //! One project's store: objects named by their hash, and a few small records that name objects.
 //!
 //! Nothing is kept in memory between uses, and a lock is held for each, so any number of processes can share a store.
-//! An object reaches the disk before the index names it, and the index before any record does.
+//! An object reaches the disk before the index names it, and is in the index before any record names it.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
@@ -88,6 +88,11 @@ impl Store {
         let temp = self.dir.join("record.new");
         private_file().create(true).write(true).truncate(true).open(&temp)?.write_all(&encode(value))?;
         fs::rename(temp, self.dir.join(name))
+    }
+
+    /// Makes the committed objects outlast a power cut, as they must before they are the only copies.
+    pub fn sync(&self) -> io::Result<()> {
+        self.pack.index.sync_data()
     }
 
     /// Where a hard link to one of git's object files is kept.

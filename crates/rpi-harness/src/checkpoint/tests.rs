@@ -237,6 +237,43 @@ fn changes_made_while_no_tool_ran_are_the_users() {
 }
 
 #[test]
+fn what_the_user_saves_between_two_calls_outlives_the_second() {
+    let mut rig = Rig::new("echo 1 | tee edited reset rewritten");
+    rig.checkpoints.before_any_change("prompt").unwrap();
+    let rewritten = rig.root.join("rewritten");
+    rig.checkpoints.before_change_to(&rewritten, "prompt", &always()).unwrap();
+    rig.sh("echo 2 | tee edited rewritten");
+    let mut activity = Activity([0..now(); 1].into());
+    tick();
+    rig.sh("mkdir d; echo mine | tee edited reset new d/new");
+    rig.checkpoints.before_another_change(&activity, Duration::MAX).unwrap();
+    rig.sh("echo mine > rewritten");
+    rig.checkpoints.before_change_to(&rewritten, "prompt", &activity).unwrap();
+    activity.0.push(tick()..i64::MAX);
+    rig.sh("echo 3 | tee edited rewritten d/new; echo 1 > reset; rm new");
+    let checkpoint = rig.checkpoints.finish(&activity).unwrap().unwrap();
+    rig.append(Checkpoint::CUSTOM_TYPE, json!(checkpoint));
+
+    let plan = rig.undo();
+    assert_eq!((plan.conflicts, plan.skipped, plan.notes.len()), (vec![], vec![], 3));
+    assert_eq!(rig.sh("cat edited reset rewritten new d/new"), "mine\n".repeat(5));
+    rig.restore(Restore::Redo, false);
+    rig.restore(Restore::Undo, true);
+    assert_eq!(rig.sh("cat edited reset rewritten new"), "1\n1\n1\nmine\n");
+}
+
+#[test]
+fn caches_and_new_build_output_are_never_mentioned() {
+    let mut rig = Rig::new("echo 'build\ntarget' > .gitignore; mkdir target; touch target/CACHEDIR.TAG");
+    let caches = "mkdir -p __pycache__ .mypy_cache; touch __pycache__/a.pyc .mypy_cache/CACHEDIR.TAG";
+    let checkpoint = rig.run(&format!("{caches}; mkdir build; rm -r target; touch a.py")).unwrap();
+    assert_eq!((paths(&checkpoint.files), &checkpoint.warnings), (vec!["a.py"], &vec![]));
+    let plan = rig.undo();
+    assert_eq!((paths(&plan.files), &plan.skipped), (vec!["a.py"], &vec![]));
+    assert_eq!(rig.run("echo new > __pycache__/a.pyc; rm -r .mypy_cache"), None);
+}
+
+#[test]
 fn a_file_that_a_tool_writes_is_covered_wherever_it_is() {
     let mut rig = Rig::new("echo build > .gitignore; mkdir build; echo 1 | tee build/f ../outside source");
     let before = rig.picture();

@@ -43,6 +43,7 @@ pub enum Gap {
     Unreadable,
     Special,
     Repository,
+    Cache,
 }
 
 impl Gap {
@@ -54,6 +55,7 @@ impl Gap {
             Self::Unreadable => "it could not be read",
             Self::Special => "it is not a regular file",
             Self::Repository => "undo leaves version control's own files alone",
+            Self::Cache => "it is a cache, so there is no copy",
         }
     }
 }

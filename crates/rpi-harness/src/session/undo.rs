@@ -19,6 +19,7 @@ use super::Session;
 use crate::checkpoint::{self, Activity, Checkpoints, HEARTBEAT, History, Request, Restored, Scope};
 
 /// A model that takes this long to answer leaves time to scan the project. A run that is over sooner pays nothing.
+/// It is also the shortest pause between two commands in which the user's saves are looked for.
 const PREPARE_AFTER: Duration = Duration::from_millis(200);
 const MAX_FILES_IN_NOTE: usize = 40;
 
@@ -93,14 +94,23 @@ impl Session {
         if self.settings.data_dir.is_none() {
             return Ok(());
         }
-        let file = self.workspace.file_changed_by(call);
-        if !file.as_ref().map_or(self.undo.run.whole_project, |file| self.undo.run.files.contains(file)) {
-            let recorded = self.record_before(file).await;
-            if let Err(error) = recorded
-                && !std::mem::replace(&mut self.undo.run.has_warned, true)
-            {
-                self.warn(format!("This prompt's changes cannot all be undone: {error}"));
+        let (run, activity) = (&self.undo.run, self.activity());
+        let last_end = activity.0.iter().map(|span| span.end).max().unwrap_or(i64::MAX);
+        let pause = Duration::from_nanos((checkpoint::now() - last_end).max(0) as u64);
+        let recorded = match self.workspace.file_changed_by(call) {
+            Some(file) if run.files.contains(&file) && !activity.rules_out(&file, 0) => Ok(()),
+            None if run.whole_project && pause < PREPARE_AFTER => Ok(()),
+            None if run.whole_project => {
+                let (cancel, copying) =
+                    (self.cancel_token(), self.with_checkpoints(move |it| it.before_another_change(&activity, pause)));
+                self.serving(cancel.run_until_cancelled(copying)).await.unwrap_or(Ok(()))
             }
+            file => self.record_before(file).await,
+        };
+        if let Err(error) = recorded
+            && !std::mem::replace(&mut self.undo.run.has_warned, true)
+        {
+            self.warn(format!("This prompt's changes cannot all be undone: {error}"));
         }
         self.undo.run.call_started.get_or_insert_with(checkpoint::now);
         Ok(())
@@ -118,7 +128,7 @@ impl Session {
             let recovered = self.serving(recovering).await?;
             self.append_checkpoint(recovered)?;
         }
-        let (title, activity, cancel) = (self.latest_prompt(), self.undo.run.activity.clone(), self.cancel_token());
+        let (title, activity, cancel) = (self.latest_prompt(), self.activity(), self.cancel_token());
         let recording = self.with_checkpoints(move |checkpoints| match file {
             Some(file) => checkpoints.before_change_to(&file, &title, &activity).map(|()| None),
             None => checkpoints.before_any_change(&title),
@@ -128,10 +138,19 @@ impl Session {
         Ok(())
     }
 
+    /// When this run's tools have been at work. A call under way, or a job that the run started, may still be.
+    fn activity(&self) -> Activity {
+        let run_started = self.run.as_ref().map_or(0, |run| run.info.started_at);
+        let first_job = self.workspace.jobs().list().into_iter().find(|job| job.started_at >= run_started);
+        let ongoing =
+            first_job.map(|job| job.started_at as i64 * 1_000_000).into_iter().chain(self.undo.run.call_started);
+        Activity(self.undo.run.activity.0.iter().cloned().chain(ongoing.map(|started| started..i64::MAX)).collect())
+    }
+
     fn latest_prompt(&self) -> String {
         let mut messages = self.log.tree().branch().filter_map(|entry| entry.message());
         let prompt = messages.find_map(|message| match &**message {
-            Message::User(user) => Some(user.typed.clone().unwrap_or_else(|| user.content.text())),
+            Message::User(user) => Some(user.as_typed()),
             _ => None,
         });
         crate::start_of(&prompt.unwrap_or_default())
@@ -139,16 +158,10 @@ impl Session {
 
     /// The loop has ended, in whatever way. No command may be served from here.
     pub(super) async fn undo_run_ended(&mut self) -> Result<(), Error> {
-        let run = std::mem::take(&mut self.undo.run);
+        let (activity, run) = (self.activity(), std::mem::take(&mut self.undo.run));
         if !run.has_begun() {
             return Ok(());
         }
-        let mut activity = run.activity;
-        // A job that this run started may have been at work ever since.
-        let run_started = self.run.as_ref().map_or(0, |run| run.info.started_at);
-        let first_job = self.workspace.jobs().list().into_iter().find(|job| job.started_at >= run_started);
-        let job_started = first_job.map(|job| job.started_at as i64 * 1_000_000);
-        activity.0.extend(job_started.into_iter().chain(run.call_started).map(|started| started..i64::MAX));
         match self.with_checkpoints(move |checkpoints| checkpoints.finish(&activity)).await {
             Ok(checkpoint) => return self.append_checkpoint(checkpoint),
             Err(_) if run.has_warned => {}
