@@ -7,6 +7,7 @@ mod instructions;
 mod skills;
 mod templates;
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use rpi_protocol::{CommandInfo, CommandSource};
@@ -77,21 +78,33 @@ impl Resources {
         skill.invoke(rest).map(Some)
     }
 
-    /// The text of the first of `paths` that exists.
+    /// The text of the first of `paths` that holds any.
     pub fn first_of(&mut self, paths: impl IntoIterator<Item = PathBuf>) -> Option<String> {
-        paths.into_iter().find_map(|path| self.read(&path))
+        paths.into_iter().find_map(|path| self.read(&path).filter(|text| !text.trim().is_empty()))
     }
 
     /// `None` for a file that is absent or, with a warning, unreadable.
     fn read(&mut self, path: &Path) -> Option<String> {
-        let absent = |error: &std::io::Error| error.kind() == std::io::ErrorKind::NotFound && !path.is_symlink();
-        read_text(path)
-            .inspect_err(|error| {
-                if !absent(error) {
-                    self.warn(path, error)
+        match read_text(path) {
+            Ok(text) => {
+                if let Some(at) = text.find([char::REPLACEMENT_CHARACTER, '\0']) {
+                    let line = text[..at].matches('\n').count() + 1;
+                    self.warn(path, format!("line {line} is garbled, or not UTF-8; save the file as UTF-8"));
                 }
-            })
-            .ok()
+                return Some(text);
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => self.warn_if_saved_as_txt(path),
+            Err(error) => self.warn(path, error),
+        }
+        None
+    }
+
+    /// Notepad adds `.txt` to a name, and Explorer then hides it.
+    fn warn_if_saved_as_txt(&mut self, markdown: &Path) {
+        let saved = markdown.with_extension("md.txt");
+        if is_markdown(markdown) && saved.exists() && !markdown.exists() {
+            self.warn(&saved, "it is not read; take `.txt` off its name");
+        }
     }
 
     fn warn(&mut self, path: &Path, problem: impl std::fmt::Display) {

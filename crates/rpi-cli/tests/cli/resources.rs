@@ -152,3 +152,21 @@ fn templates_expand_in_every_mode() {
     scratch.run(&["-np", "-p", "/fix it"]).ok();
     assert_eq!(sent(), "U /fix it");
 }
+
+#[test]
+fn files_as_windows_saves_them_load_or_say_why_not() {
+    let (scratch, server) = echoing(Api::Messages);
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    scratch.global("skills/lower/skill.md", utf16(&format!("\u{feff}{}", skill("café", ""))));
+    scratch.global("SYSTEM.md", "\r\n");
+    scratch.global("AGENTS.md", b"Rules\r\ncaf\xe9");
+    scratch.global("prompts/empty.md", "");
+    scratch.write("AGENTS.md.txt", "text");
+    for name in ["APPEND_SYSTEM.md.txt", "skills/a/SKILL.md.txt", "prompts/fix.md.txt", "prompts/notes.txt"] {
+        scratch.global(name, "text");
+    }
+    let output = scratch.run(&["-p", "hi"]).warns("AGENTS.md: line 2 is garbled, or not UTF-8").warns("is empty");
+    assert_eq!(output.stderr.matches(".md.txt: it is not read").count(), 4, "{output:?}");
+    let system = server.last().system();
+    assert!(system.starts_with("You are rpi") && system.contains("name=\"lower\"") && system.contains(">café<"));
+}

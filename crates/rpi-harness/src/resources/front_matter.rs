@@ -8,6 +8,7 @@ use yaml_serde::Value;
 pub(super) struct FrontMatter {
     pub name: Option<String>,
     pub description: Option<String>,
+    #[serde(alias = "disable_model_invocation", alias = "disableModelInvocation")]
     disable_model_invocation: Value,
 }
 
@@ -79,6 +80,14 @@ mod tests {
         check("description: |\n  One\n  Two\nmeta:\n  a: [1]", "One\nTwo\n");
         check("description:\u{a0}Pasted from a page", "Pasted from a page");
         check("argument-hint: [file] [mode]\ndescription: 2024", "2024");
+    }
+
+    #[test]
+    fn a_skill_is_hidden_however_the_key_is_spelled() {
+        for line in ["disable-model-invocation: Yes", "disable_model_invocation: true", "disableModelInvocation: true"]
+        {
+            assert!(split(&format!("---\n{line}\n---")).unwrap().0.hides_from_model(), "{line}");
+        }
     }
 
     #[test]

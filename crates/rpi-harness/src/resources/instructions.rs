@@ -28,6 +28,9 @@ impl Instructions {
 impl Resources {
     /// Loads the instructions in `global`, then those of each folder down to `cwd`.
     pub fn load_instructions(&mut self, global: &Path, cwd: &Path, home: Option<&Path>, trusted: bool) {
+        for folder in [global, cwd].into_iter().filter(|folder| file_in(folder).is_none()) {
+            self.warn_if_saved_as_txt(&folder.join("AGENTS.md"));
+        }
         let mut folders: Vec<_> = cwd.ancestors().filter(|folder| *folder != global).collect();
         folders.reverse();
         let local = folders.into_iter().filter_map(file_in).filter(|path| trusted || !leads_outside(path, home));

@@ -63,6 +63,10 @@ impl Resources {
         for entry in walk.build() {
             match entry {
                 Ok(entry) if entry.depth() == 1 && is_loose_skill(entry.path()) => files.push(entry.into_path()),
+                Ok(entry) if entry.file_name().eq_ignore_ascii_case(FILE) => files.push(entry.into_path()),
+                Ok(entry) if entry.path().extension().is_some_and(|end| end == "txt") => {
+                    self.warn_if_saved_as_txt(&entry.path().with_extension(""));
+                }
                 Ok(_) => {}
                 Err(error) => self.warnings.push(error.to_string()),
             }
@@ -83,8 +87,12 @@ impl Resources {
         else {
             return self.warn(path, "a skill needs a `description` in its front matter");
         };
-        let own_name = if path.ends_with(FILE) { path.parent().and_then(Path::file_name) } else { path.file_stem() };
-        let name = matter.name.unwrap_or_else(|| own_name.unwrap_or_default().to_string_lossy().into_owned());
+        let is_in_own_folder = path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(FILE));
+        let own_name = if is_in_own_folder { path.parent().and_then(Path::file_name) } else { path.file_stem() };
+        let name = matter
+            .name
+            .filter(|name| !name.trim().is_empty())
+            .unwrap_or_else(|| own_name.unwrap_or_default().to_string_lossy().into_owned());
         // With a space in its name, a skill could not be started.
         let name = name.split_whitespace().collect::<Vec<_>>().join("-");
         if self.skills.iter().any(|skill| skill.name == name) {

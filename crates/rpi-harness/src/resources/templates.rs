@@ -18,24 +18,19 @@ impl Template {
         let (mut out, mut rest, mut used) = (String::new(), self.body.as_str(), false);
         while let Some((before, after)) = rest.split_once('$') {
             out.push_str(before);
-            let (value, after) = match placeholder(after) {
-                Some((first, count, after)) => {
-                    used = true;
-                    (
-                        arguments
-                            .iter()
-                            .skip(first.saturating_sub(1))
-                            .take(count)
-                            .cloned()
-                            .collect::<Vec<_>>()
-                            .join(" "),
-                        after,
-                    )
+            // Nobody numbers ten arguments, but prices look like that.
+            let found = placeholder(after).filter(|(first, ..)| *first < 10 || *first <= arguments.len());
+            used |= found.is_some();
+            match found {
+                // Pasted lines keep their shape.
+                Some((1, usize::MAX, _)) if typed.contains('\n') => out.push_str(typed),
+                Some((first, count, _)) => {
+                    let chosen = arguments.iter().copied().skip(first.saturating_sub(1)).take(count);
+                    out.push_str(&chosen.collect::<Vec<_>>().join(" "));
                 }
-                None => ("$".to_owned(), after),
-            };
-            out.push_str(&value);
-            rest = after;
+                None => out.push('$'),
+            }
+            rest = found.map_or(after, |(.., rest)| rest);
         }
         out.push_str(rest);
         if used || typed.is_empty() { out } else { format!("{out}\n\n{typed}") }
@@ -72,15 +67,20 @@ impl Resources {
     /// Adds the templates at `path`, a file or a folder. A name that is already taken stays with its first owner.
     pub fn load_templates(&mut self, path: &Path) {
         let mut files: Vec<_> = match path.read_dir() {
-            Ok(entries) => entries.flatten().map(|entry| entry.path()).filter(|file| is_markdown(file)).collect(),
+            Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
             Err(_) => vec![path.to_owned()],
         };
         files.sort();
         for file in files {
+            if file != path && !is_markdown(&file) {
+                self.warn_if_saved_as_txt(&file.with_extension(""));
+                continue;
+            }
             let name = file.file_stem().unwrap_or_default().to_string_lossy().replace(char::is_whitespace, "-");
             let is_new = !name.starts_with('.') && self.templates.iter().all(|template| template.name != name);
             let Some(text) = is_new.then(|| self.read(&file)).flatten() else { continue };
             match front_matter::split(&text) {
+                Ok((_, "")) => self.warn(&file, "the template is empty"),
                 Ok((matter, body)) => {
                     let first_line = || body.lines().next().unwrap_or_default().chars().take(60).collect();
                     let description = matter.description.unwrap_or_else(first_line);
@@ -106,6 +106,7 @@ mod tests {
         check("$2/$1/$3.", "a 'b c'", "b c/a/.");
         check("$@ = $ARGUMENTS", "don't  stop", "don't stop = don't stop");
         check("${@:2} | ${@:2:1}", "a b c", "b c | b");
+        check("Why $@ under $100?", "if a:\n  'b'", "Why if a:\n  'b' under $100?");
         check("$1 $2", "$2 x", "$2 x");
         check("Costs $HOME, $0 and $", "more", "Costs $HOME, $0 and $\n\nmore");
     }
