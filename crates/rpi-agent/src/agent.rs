@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rpi_ai::{AnswerStream, Draft, Preamble, Provider, Request, message_tokens};
+use rpi_ai::{AnswerStream, Draft, Preamble, Provider, Request, Stored, message_tokens};
 use rpi_protocol::{Content, Error, ErrorCode, Event, Message, ThinkingLevel};
 
 use crate::{CancellationToken, Conversation, Halt, Rules, Tool, new_id};
@@ -94,7 +94,7 @@ impl Conversation for Agent {
     fn request(&mut self) -> Result<(Draft, Box<dyn AnswerStream>), Error> {
         let request = Request {
             preamble: &self.preamble,
-            messages: &self.messages,
+            messages: Stored::new(&self.messages),
             thinking: self.thinking,
             thinking_budget: None,
             room: self.provider.model().window().saturating_sub(self.tokens),

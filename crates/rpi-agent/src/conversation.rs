@@ -65,7 +65,7 @@ pub struct Rules {
     pub secrets: Secrets,
     /// Answers in one run.
     pub max_turns: Option<u32>,
-    /// US dollars in one run. The answer that passes it is the last.
+    /// US dollars in one run. The answer that passes it is the last, and so is the first if it has no price.
     pub max_cost: Option<f64>,
 }
 

@@ -66,6 +66,11 @@ fn check_limits(rules: &Rules, turns: u32, cost: f64) -> Result<(), Error> {
     let reached = match (rules.max_turns, rules.max_cost) {
         (Some(most), _) if turns >= most => format!("the limit of {most} turns"),
         (_, Some(most)) if cost >= most => format!("${cost:.4}, past the limit of ${most}"),
+        (_, Some(_)) if cost == 0.0 => {
+            let message = "the run stopped because its limit on cost cannot be kept: no price is known for this model. \
+                           Give it a `cost` in models.json, or limit the turns instead";
+            return Err(Error::new(ErrorCode::Limit, message));
+        }
         _ => return Ok(()),
     };
     Err(Error::new(ErrorCode::Limit, format!("the run stopped at {reached}. The session can be continued")))

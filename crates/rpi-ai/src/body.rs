@@ -36,7 +36,7 @@ impl Encoder {
         if !self.is_continued_by(request) {
             *self = Self { preamble: request.preamble.clone(), ..Self::default() };
         }
-        self.extend(model, request.messages);
+        self.extend(model, request.messages.0);
 
         let wire = wire::of(model.api);
         let (mut fields, list) = wire.fields(model, request);
@@ -61,7 +61,7 @@ impl Encoder {
     }
 
     fn is_continued_by(&self, request: &Request<'_>) -> bool {
-        let Some((old, new)) = request.messages.split_at_checked(self.encoded.len()) else { return false };
+        let Some((old, new)) = request.messages.0.split_at_checked(self.encoded.len()) else { return false };
         // A result whose call went out with a made-up one changes what was sent.
         let before_any_answer = new.iter().take_while(|message| !matches!(***message, Message::Assistant(_)));
         Arc::ptr_eq(&self.preamble, request.preamble)

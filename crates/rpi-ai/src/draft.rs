@@ -3,8 +3,11 @@
 use rpi_protocol::{AssistantMessage, Block, Delta, StopReason, ToolCall, Usage, now, without_lone_surrogates};
 use serde_json::Value;
 
-use crate::{Model, Price};
+use crate::{Fault, Model, Price, ProviderError};
 
+/// A quarter of the longest line, which leaves room for escapes.
+const MAX_BYTES: usize = rpi_protocol::MAX_FRAME_BYTES / 4;
+const MAX_BLOCKS: usize = 10_000;
 const CUT_OFF: &str = "This call was not run: the answer reached the output limit before its arguments ended. \
                        Send less at a time; build a large file with one write and several edits.";
 
@@ -53,6 +56,7 @@ impl Draft {
     }
 
     pub fn start_call(&mut self, id: String, name: String) -> usize {
+        self.weigh(id.len() + name.len());
         let arguments = Value::Object(serde_json::Map::new());
         self.start(Block::ToolCall(ToolCall { id, name, arguments, ..ToolCall::default() }))
     }
@@ -73,7 +77,10 @@ impl Draft {
         let Some(text) = self.open_text(index) else { return };
         match whole.strip_prefix(text.as_str()) {
             Some(rest) => self.append(index, rest),
-            None => whole.clone_into(text),
+            None => {
+                whole.clone_into(text);
+                self.weigh(whole.len());
+            }
         }
     }
 
@@ -89,7 +96,13 @@ impl Draft {
         &mut self.message.content[index]
     }
 
-    /// The opaque data that the provider wants back with a block.
+    /// Sets the opaque data that the provider wants back with a block.
+    pub(crate) fn sign(&mut self, index: usize, signature: Option<String>) {
+        self.weigh(signature.as_ref().map_or(0, String::len));
+        *self.signature(index) = signature;
+    }
+
+    /// What is added here must be weighed.
     pub(crate) fn signature(&mut self, index: usize) -> &mut Option<String> {
         match self.block_mut(index) {
             Block::Text { signature, .. } | Block::Thinking { signature, .. } => signature,
@@ -152,9 +165,22 @@ impl Draft {
         };
     }
 
-    /// The bytes of text, thinking and arguments so far.
-    pub(crate) fn bytes(&self) -> usize {
-        self.bytes
+    /// Counts bytes that are kept for this answer, other than by [`Self::append`].
+    pub(crate) fn weigh(&mut self, bytes: usize) {
+        self.bytes += bytes;
+    }
+
+    pub(crate) fn is_blank(&self) -> bool {
+        self.bytes == 0
+    }
+
+    pub(crate) fn check_size(&self) -> Result<(), ProviderError> {
+        let excess = match (self.bytes > MAX_BYTES, self.open.len() > MAX_BLOCKS) {
+            (true, _) => "the answer is longer than 16 MiB",
+            (_, true) => "the answer has more than 10,000 parts",
+            _ => return Ok(()),
+        };
+        Err(ProviderError::new(Fault::Permanent, excess))
     }
 
     pub fn into_message(self) -> AssistantMessage {

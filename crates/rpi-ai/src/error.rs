@@ -43,7 +43,8 @@ pub enum Refused {
     Thinking,
 }
 
-const OVERFLOW: [&str; 14] = [
+const OVERFLOW: [&str; 15] = [
+    "exceed context limit",
     "prompt is too long",
     "prompt too long",
     "request_too_large",
@@ -72,8 +73,17 @@ const BAD_THINKING: [&str; 6] = [
     "of type 'reasoning'",
 ];
 /// Types of error that no retry mends, when they come inside a stream and so without a status.
-const PERMANENT_TYPES: [&str; 6] =
-    ["invalid_request", "invalid_prompt", "authentication", "permission", "not_found", "billing"];
+const PERMANENT_TYPES: [&str; 8] = [
+    "invalid_request",
+    "invalid_prompt",
+    "authentication",
+    "permission",
+    "not_found",
+    "billing",
+    "_policy",
+    "data_residency",
+];
+const RATE_LIMIT: [&str; 2] = ["rate limit", "rate_limit"];
 
 impl ProviderError {
     pub fn new(fault: Fault, message: impl Into<String>) -> Self {
@@ -99,8 +109,15 @@ impl ProviderError {
         let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
         let json = serde_json::from_str(body).unwrap_or(Value::Null);
         let error = innermost(&json);
-        let code = status.or_else(|| error["code"].as_u64().and_then(|code| code.try_into().ok()));
-        let fault = match (classify(code, &body.to_lowercase()), header("x-should-retry")) {
+        // What surrounds the error is no evidence: a failed response repeats the tools and the answer, in any words.
+        let report = match error {
+            Value::Object(_) => error.to_string(),
+            _ if json["response"].is_object() => String::new(),
+            _ if json.is_null() => title(body).unwrap_or(body).to_owned(),
+            _ => body.to_owned(),
+        };
+        let code = status.or_else(|| error["code"].as_u64().filter(|code| *code < 600).map(|code| code as u16));
+        let fault = match (classify(code, &report.to_lowercase()), header("x-should-retry")) {
             (Fault::Permanent, Some("true")) => Fault::Transient,
             (Fault::Transient, Some("false")) => Fault::Permanent,
             (fault, _) => fault,
@@ -115,7 +132,7 @@ impl ProviderError {
         let status = status.map(|status| format!("HTTP {status}: ")).unwrap_or_default();
         Self {
             fault,
-            message: format!("{status}{}{next_step}", cause(error, body).trim_end_matches('.')),
+            message: format!("{status}{}{next_step}", cause(error, &report).trim_end_matches('.')),
             retry_after: retry_after(header("retry-after-ms"), header("retry-after")),
             raw: Some(body.to_owned()).filter(|body| !body.is_empty()),
         }
@@ -140,7 +157,8 @@ fn classify(status: Option<u16>, body: &str) -> Fault {
     match status {
         _ if says(&OUT_OF_CREDIT) => Fault::Permanent,
         Some(429) => Fault::Transient,
-        _ if status == Some(413) || says(&OVERFLOW) && !says(&["rate limit", "rate_limit"]) => {
+        None if says(&RATE_LIMIT) => Fault::Transient,
+        _ if status == Some(413) || says(&OVERFLOW) && !says(&RATE_LIMIT) => {
             Fault::Overflow { window: WINDOW_LEADS.into_iter().find_map(number_after).filter(|window| *window >= 1024) }
         }
         _ if blames_request && says(&BAD_THINKING) => refused(Refused::Thinking),
@@ -153,16 +171,21 @@ fn classify(status: Option<u16>, body: &str) -> Fault {
 
 /// The error object, wherever this server puts it.
 fn innermost(json: &Value) -> &Value {
-    let inner = [&json[0], &json["response"], &json["error"], &json["choices"][0]];
+    if json["response"].is_object() {
+        return &json["response"]["error"];
+    }
+    let inner = [&json[0], &json["error"], &json["choices"][0]];
     inner.into_iter().find(|inner| !inner.is_null()).map_or(json, innermost)
 }
 
-fn cause(error: &Value, body: &str) -> String {
+fn title(page: &str) -> Option<&str> {
+    Some(page.split_once("<title>")?.1.split_once("</title>")?.0)
+}
+
+fn cause(error: &Value, report: &str) -> String {
     let stated = [error, &error["message"], &error["detail"]].into_iter().find_map(Value::as_str);
-    let title = || Some(body.split_once("<title>")?.1.split_once("</title>")?.0);
     let upstream = error["metadata"]["raw"].as_str().into_iter();
-    let words =
-        stated.or_else(title).unwrap_or(body).split_whitespace().chain(upstream.flat_map(str::split_whitespace));
+    let words = stated.unwrap_or(report).split_whitespace().chain(upstream.flat_map(str::split_whitespace));
     // Cut between words, so that no part is left of a key that masking would have caught whole.
     let kept: Vec<_> = words.filter(|word| word.len() < 400).take(80).collect();
     if kept.is_empty() { "no reason was given".to_owned() } else { kept.join(" ") }
@@ -208,6 +231,23 @@ mod tests {
         check(200, r#"{"error":{"code":402,"message":"pay"}}"#, Fault::Permanent);
         check(429, r#"{"error":{"code":"insufficient_quota"}}"#, Fault::Permanent);
         check(401, "", Fault::Permanent);
+    }
+
+    #[test]
+    fn only_the_error_itself_is_evidence() {
+        let failed = |error: &str| {
+            let tools = r#"[{"description":"Read a file or an image, with permission. If the prompt is too long"}]"#;
+            format!(r#"{{"type":"response.failed","response":{{"tools":{tools},"error":{error}}}}}"#)
+        };
+        check(200, &failed(r#"{"code":"server_error","message":"Sorry"}"#), Fault::Transient);
+        check(200, &failed("null"), Fault::Transient);
+        check(200, &failed(r#"{"code":"rate_limit_exceeded","message":"See billing"}"#), Fault::Transient);
+        for code in ["invalid_prompt", "data_residency_mismatch", "bio_policy", "misalignment_policy_violation"] {
+            check(200, &failed(&format!(r#"{{"code":"{code}","message":"No"}}"#)), Fault::Permanent);
+        }
+        let image = Fault::Refused { what: Refused::Image, message: None };
+        check(200, &failed(r#"{"code":"image_content_policy_violation","message":"No"}"#), image);
+        check(500, "<title>Server error</title><style>p { background-image: none }</style>", Fault::Transient);
     }
 
     #[test]

@@ -7,7 +7,10 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use rpi_protocol::{AssistantMessage, Block, Content, CustomMessage, Image, Message, StopReason, ToolResultMessage};
+use rpi_protocol::{
+    AssistantMessage, Block, Content, CustomMessage, Image, Message, StopReason, ToolCall, ToolResultMessage,
+    UserMessage,
+};
 use serde_json::Value;
 
 use crate::{Api, Model};
@@ -19,6 +22,22 @@ pub const SUMMARY_ROLE: &str = "compactionSummary";
 pub const NO_RESULT: &str = "This call was interrupted and its outcome is unknown. Check before you repeat it.";
 const INTERRUPTED: &str = "[The answer above was interrupted before it finished.]";
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+/// A conversation as it is stored. A provider can read it only in its repaired form.
+#[derive(Clone, Copy)]
+pub struct Stored<'a>(pub(crate) &'a [Arc<Message>]);
+
+impl<'a> Stored<'a> {
+    pub fn new(messages: &'a [Arc<Message>]) -> Self {
+        Self(messages)
+    }
+
+    /// What to send to `model`. It holds no custom messages: what the model sees of those is the user's.
+    pub fn repaired(self, model: &Model) -> Vec<Message> {
+        let turns = History::default().repair(model, self.0).into_iter();
+        turns.flat_map(|(index, turn)| turn.into_messages(&self.0[index])).collect()
+    }
+}
 
 pub(crate) enum Turn<'a> {
     User(Vec<Part<'a>>),
@@ -45,6 +64,70 @@ pub(crate) struct CallResult<'a> {
     pub text: String,
     pub images: Vec<&'a Image>,
     pub is_error: bool,
+}
+
+impl Turn<'_> {
+    /// `source` is the stored message that the turn starts at.
+    fn into_messages(self, source: &Message) -> Vec<Message> {
+        let timestamp = source.timestamp();
+        match (self, source) {
+            (Self::User(parts), _) => {
+                let content = match (&parts[..], source.blocks()) {
+                    ([Part::Text(text)], []) => Content::Text(text.to_string()),
+                    _ => Content::Blocks(parts.into_iter().map(Block::from).collect()),
+                };
+                vec![Message::User(UserMessage { content, typed: None, timestamp })]
+            }
+            (Self::Assistant(said), Message::Assistant(answer)) => {
+                // Providers drop aborted answers, and what is left of this one is to be sent.
+                let stop_reason =
+                    if answer.stop_reason == StopReason::Aborted { StopReason::Stop } else { answer.stop_reason };
+                let content = said.into_iter().map(Block::from).collect();
+                vec![Message::Assistant(AssistantMessage { content, stop_reason, ..answer.clone() })]
+            }
+            (Self::Assistant(_), _) => unreachable!("only an answer yields the assistant's turn"),
+            (Self::Results(results), _) => results.into_iter().map(|result| result.into_message(timestamp)).collect(),
+        }
+    }
+}
+
+impl From<Part<'_>> for Block {
+    fn from(part: Part<'_>) -> Self {
+        match part {
+            Part::Text(text) => Self::text(text),
+            Part::Image(image) => Self::Image(image.clone()),
+        }
+    }
+}
+
+impl From<Said<'_>> for Block {
+    fn from(said: Said<'_>) -> Self {
+        let owned = |signature: Option<&str>| signature.map(str::to_owned);
+        match said {
+            Said::Text { text, signature } => Self::Text { text: text.to_owned(), signature: owned(signature) },
+            Said::Thinking { text, signature, redacted } => {
+                Self::Thinking { text: text.to_owned(), signature: owned(signature), redacted }
+            }
+            Said::Call { id, name, arguments, signature } => {
+                let (arguments, signature) = (arguments.into_owned(), owned(signature));
+                Self::ToolCall(ToolCall { id, name, arguments, signature, unreadable: None })
+            }
+        }
+    }
+}
+
+impl CallResult<'_> {
+    fn into_message(self, timestamp: u64) -> Message {
+        let images = self.images.into_iter().cloned().map(Block::Image);
+        Message::ToolResult(ToolResultMessage {
+            tool_call_id: self.id,
+            tool_name: self.name,
+            content: [Block::text(self.text)].into_iter().chain(images).collect(),
+            is_error: self.is_error,
+            timestamp,
+            ..ToolResultMessage::default()
+        })
+    }
 }
 
 /// What the repair remembers of the messages that it has seen, so that it can go on where it stopped.
@@ -221,4 +304,39 @@ fn is_name_letter(letter: char) -> bool {
 
 fn is_blank(text: &str) -> bool {
     text.trim_start().is_empty()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn any_provider_gets_a_repaired_conversation() {
+        let answer = |stop_reason, content| {
+            Message::Assistant(AssistantMessage { content, stop_reason, model: "other".into(), ..Default::default() })
+        };
+        let call = Block::ToolCall(ToolCall { id: "a b".into(), name: "read".into(), ..ToolCall::default() });
+        let stored = [
+            Message::user("go"),
+            Message::ToolResult(ToolResultMessage { tool_call_id: "orphan".into(), ..Default::default() }),
+            answer(StopReason::ToolUse, vec![Block::thinking("foreign"), call]),
+            answer(StopReason::Error, vec![Block::text("failed")]),
+            answer(StopReason::Aborted, vec![Block::text("half")]),
+            Message::Custom(CustomMessage::note("job", "it ended", false)),
+        ];
+        let sent = Stored::new(&stored.map(Arc::new)).repaired(&Model::default());
+        let texts: Vec<_> = sent.iter().map(Message::text).collect();
+        assert_eq!(texts, ["go", "", NO_RESULT, "half", INTERRUPTED, "it ended"]);
+        let sent = json!(sent);
+        assert_eq!(
+            sent[1]["content"],
+            json!([{ "type": "toolCall", "id": "call00000", "name": "read", "arguments": {} }])
+        );
+        assert_eq!(
+            json!([sent[2]["toolCallId"], sent[3]["stopReason"], sent[5]["role"]]),
+            json!(["call00000", "stop", "user"])
+        );
+    }
 }

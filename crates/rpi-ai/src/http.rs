@@ -8,11 +8,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Method, RequestBuilder, Response, Url};
-use rpi_protocol::{MAX_FRAME_BYTES, without_lone_surrogates};
-use tokio::time::timeout;
+use rpi_protocol::without_lone_surrogates;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::body::{Body, Encoder};
 use crate::sse::Splitter;
@@ -21,6 +22,8 @@ use crate::{AnswerStream, Api, Draft, Fault, Model, Network, Provider, ProviderE
 
 /// How long to wait for the end of a response whose last event has come, so that its connection can be used again.
 const LINGER: Duration = Duration::from_millis(50);
+/// A faster stream is handed on in batches this long, so that the session and its clients work once for each.
+const BATCH: Duration = Duration::from_millis(8);
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
 /// What lets a request in. It has no `Debug`, so that it cannot end up in a log.
@@ -78,6 +81,7 @@ impl Provider for HttpProvider {
         Box::new(Attempt {
             body: Some(self.encoder.encode(&endpoint.model, request)),
             response: None,
+            batch_end: None,
             splitter: Splitter::default(),
             decoder: wire::of(endpoint.model.api).decoder(&endpoint.model),
             sources: self.encoder.sources().to_vec(),
@@ -157,14 +161,12 @@ impl Endpoint {
         Ok(String::from_utf8_lossy(&body).into_owned())
     }
 
-    async fn chunk(&self, response: &mut Response) -> Result<Option<bytes::Bytes>, ProviderError> {
+    async fn chunk(&self, response: &mut Response) -> Result<Option<Bytes>, ProviderError> {
         let chunk = match self.network.config.idle_timeout {
             Some(limit) => timeout(limit, response.chunk()).await.map_err(|_| silence(limit))?,
             None => response.chunk().await,
         };
-        chunk.map_err(|error| {
-            ProviderError::new(Fault::Transient, format!("the connection broke mid-answer: {}", root_cause(&error)))
-        })
+        chunk.map_err(|error| broken(&error))
     }
 
     fn unreachable(&self, error: &reqwest::Error) -> ProviderError {
@@ -186,6 +188,8 @@ struct Attempt {
     /// Until it is sent.
     body: Option<Body>,
     response: Option<Response>,
+    /// Until when new text is held back. The first text and the end of an answer never are.
+    batch_end: Option<Instant>,
     splitter: Splitter,
     decoder: Box<dyn Decoder>,
     sources: Vec<usize>,
@@ -207,32 +211,27 @@ impl AnswerStream for Attempt {
 
 impl Attempt {
     async fn step(&mut self, draft: &mut Draft) -> Result<(), ProviderError> {
-        let Self { endpoint, decoder, splitter, .. } = self;
-        let provider = &endpoint.model.provider;
+        let endpoint = self.endpoint.clone();
         if let Some(body) = self.body.take() {
             let post = || endpoint.request(Method::POST, endpoint.url.clone()).header(CONTENT_TYPE, "application/json");
             self.response = Some(endpoint.send(|| post().body(reqwest::Body::wrap(body.clone()))).await?);
         }
-        let response = self.response.as_mut().ok_or_else(ProviderError::cut_short)?;
-        let Some(chunk) = endpoint.chunk(response).await? else {
-            // A last event may lack its blank line. If it is only half there, the stream was cut.
-            if let Err(error) = splitter.feed(b"\n\n", |data| decode(&mut **decoder, data, draft, provider))
-                && error.raw.is_some()
-            {
-                return Err(error);
-            }
-            if !draft.is_finished() {
-                decoder.end(draft)?;
-            }
-            return if draft.is_finished() { Ok(()) } else { Err(ProviderError::cut_short()) };
-        };
-        if splitter.is_unused() && matches!(chunk.trim_ascii_start().first(), Some(b'{' | b'[' | b'<')) {
-            let rest = endpoint.read(response, MAX_ERROR_BYTES).await?;
-            return Err(not_a_stream(provider, &(String::from_utf8_lossy(&chunk).into_owned() + &rest)));
+        let mut response = self.response.take().ok_or_else(ProviderError::cut_short)?;
+        let chunk = endpoint.chunk(&mut response).await?;
+        let is_document = |start: &&Bytes| matches!(start.trim_ascii_start().first(), Some(b'{' | b'[' | b'<'));
+        if let Some(start) = chunk.as_ref().filter(|_| self.splitter.is_unused()).filter(is_document) {
+            let rest = endpoint.read(&mut response, MAX_ERROR_BYTES).await?;
+            return Err(not_a_stream(&endpoint.model.provider, &(String::from_utf8_lossy(start).into_owned() + &rest)));
         }
-        splitter.feed(&chunk, |data| decode(&mut **decoder, data, draft, provider))?;
-        if draft.bytes() > MAX_FRAME_BYTES / 4 {
-            return Err(ProviderError::new(Fault::Permanent, "the answer is longer than 16 MiB"));
+        self.take(chunk, draft)?;
+        if let Some(end) = self.batch_end.filter(|end| Instant::now() < *end) {
+            let batch = async {
+                while !draft.is_finished() {
+                    self.take(response.chunk().await.map_err(|error| broken(&error))?, draft)?;
+                }
+                Ok::<_, ProviderError>(())
+            };
+            timeout_at(end, batch).await.unwrap_or(Ok(()))?;
         }
         if draft.is_finished() {
             // The answer is whole whether or not the response ends in time.
@@ -240,7 +239,28 @@ impl Attempt {
             // The connection goes back to the pool from a task of its own, which must run before the next request.
             tokio::task::yield_now().await;
         }
+        self.batch_end = (!draft.is_blank()).then(|| Instant::now() + BATCH);
+        self.response = Some(response);
         Ok(())
+    }
+
+    /// Decodes one chunk, or with `None` the end of the stream.
+    fn take(&mut self, chunk: Option<Bytes>, draft: &mut Draft) -> Result<(), ProviderError> {
+        let Self { endpoint, decoder, splitter, .. } = self;
+        let event = |data: &[u8]| decode(&mut **decoder, data, draft, &endpoint.model.provider);
+        if let Some(chunk) = chunk {
+            return splitter.feed(&chunk, event);
+        }
+        // A last event may lack its blank line. If it is only half there, the stream was cut.
+        if let Err(error) = splitter.feed(b"\n\n", event)
+            && error.raw.is_some()
+        {
+            return Err(error);
+        }
+        if !draft.is_finished() {
+            decoder.end(draft)?;
+        }
+        if draft.is_finished() { Ok(()) } else { Err(ProviderError::cut_short()) }
     }
 }
 
@@ -250,7 +270,7 @@ fn decode(decoder: &mut dyn Decoder, data: &[u8], draft: &mut Draft, provider: &
     }
     let text = String::from_utf8_lossy(data);
     match decoder.event(&text, draft) {
-        Ok(()) => Ok(()),
+        Ok(()) => draft.check_size(),
         Err(EventError::Failed(error)) => Err(error),
         Err(EventError::Reported) => Err(ProviderError::reported(provider, None, &HeaderMap::new(), &text)),
         Err(EventError::Unreadable(error)) => match without_lone_surrogates(data) {
@@ -268,6 +288,10 @@ fn not_a_stream(provider: &str, body: &str) -> ProviderError {
     }
     let message = "the server answered with a document, not an event stream. Check the provider's baseUrl and api";
     ProviderError { raw: Some(body.to_owned()), ..ProviderError::new(Fault::Permanent, message) }
+}
+
+fn broken(error: &reqwest::Error) -> ProviderError {
+    ProviderError::new(Fault::Transient, format!("the connection broke mid-answer: {}", root_cause(error)))
 }
 
 fn silence(limit: Duration) -> ProviderError {

@@ -25,7 +25,7 @@ pub use catalogue::{Catalogue, ModelSpec, ProviderSpec};
 pub use compat::Compat;
 pub use draft::Draft;
 pub use error::{Fault, ProviderError, Refused};
-pub use history::{NO_RESULT, SUMMARY_ROLE, visible_text};
+pub use history::{NO_RESULT, SUMMARY_ROLE, Stored, visible_text};
 #[cfg(fuzzing)]
 pub use http::fuzz::stream as fuzz_stream;
 pub use http::{Credential, HttpProvider, root_cause};

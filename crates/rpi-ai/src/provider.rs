@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use rpi_protocol::{Message, ThinkingLevel, ToolSpec};
+use rpi_protocol::{ThinkingLevel, ToolSpec};
 
-use crate::{Draft, Model, ProviderError};
+use crate::{Draft, Model, ProviderError, Stored};
 
 /// A connection to one model.
 pub trait Provider: Send {
@@ -28,9 +28,8 @@ pub trait AnswerStream: Send {
 #[derive(Clone)]
 pub struct Request<'a> {
     pub preamble: &'a Arc<Preamble>,
-    /// The conversation as stored; the provider repairs it. A message that is the same `Arc` in the same place as in
-    /// the previous request is not encoded again.
-    pub messages: &'a [Arc<Message>],
+    /// A message that is the same `Arc` in the same place as in the previous request is not encoded again.
+    pub messages: Stored<'a>,
     pub thinking: ThinkingLevel,
     /// Replaces the budget that the level stands for, on models that think within a budget.
     pub thinking_budget: Option<u64>,

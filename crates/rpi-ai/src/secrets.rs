@@ -52,8 +52,14 @@ impl Secrets {
     pub fn mask_blocks(&self, blocks: &mut [Block]) {
         for block in blocks {
             match block {
-                Block::Text { text, .. } | Block::Thinking { text, .. } => self.mask(text),
-                Block::ToolCall(call) => self.mask_json(&mut call.arguments),
+                // Some signatures are JSON that repeats the text.
+                Block::Text { text, signature } | Block::Thinking { text, signature, .. } => {
+                    [text].into_iter().chain(signature).for_each(|text| self.mask(text));
+                }
+                Block::ToolCall(call) => {
+                    self.mask_json(&mut call.arguments);
+                    call.unreadable.iter_mut().for_each(|reason| self.mask(reason));
+                }
                 Block::Image(_) => {}
             }
         }

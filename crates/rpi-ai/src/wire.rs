@@ -4,10 +4,10 @@ mod anthropic;
 mod completions;
 mod responses;
 
-use rpi_protocol::Image;
+use rpi_protocol::{Image, ToolSpec};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::history::Turn;
 use crate::{Api, Draft, Model, ProviderError, Request};
@@ -68,6 +68,33 @@ fn object(value: Value) -> Map<String, Value> {
     if let Value::Object(fields) = value { fields } else { unreachable!("written as an object") }
 }
 
+/// A tool's schema with a plain object at its root, as any other would fail every request. The properties of the
+/// root's alternatives become optional ones; the tool still checks its own arguments.
+fn parameters(spec: &ToolSpec) -> Value {
+    let mut schema = spec.parameters.as_object().cloned().unwrap_or_default();
+    let mut properties = spec.parameters["properties"].as_object().cloned().unwrap_or_default();
+    for choice in ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| schema.shift_remove(key)) {
+        let branches = choice.as_array().into_iter().flatten();
+        for (name, property) in branches.filter_map(|branch| branch["properties"].as_object()).flatten() {
+            match properties.get_mut(name) {
+                Some(earlier) if earlier != property => *earlier = json!({ "anyOf": [earlier.take(), property] }),
+                Some(_) => {}
+                None => _ = properties.insert(name.clone(), property.clone()),
+            }
+        }
+    }
+    schema.insert("type".to_owned(), "object".into());
+    schema.insert("properties".to_owned(), properties.into());
+    schema.into()
+}
+
+/// A tool as both OpenAI APIs describe it.
+fn function(spec: &ToolSpec) -> Value {
+    let mut function = json!({ "name": spec.name, "description": spec.description });
+    function["parameters"] = parameters(spec);
+    function
+}
+
 fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.mime_type, image.data)
 }
@@ -105,5 +132,23 @@ impl OpenAiUsage {
         if let Some(total) = self.cost.as_ref().and_then(Value::as_f64) {
             draft.bill(total);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_root_of_a_schema_becomes_a_plain_object() {
+        let mended =
+            |schema| parameters(&ToolSpec { name: String::new(), description: String::new(), parameters: schema });
+        assert_eq!(mended(json!({})), json!({ "type": "object", "properties": {} }));
+        let branch = |name: &str| json!({ "properties": { "do": { "const": name }, name: {} }, "required": [name] });
+        let properties = json!({ "do": { "anyOf": [{ "const": "a" }, { "const": "b" }] }, "a": {}, "b": {} });
+        assert_eq!(
+            mended(json!({ "oneOf": [branch("a"), branch("b")] })),
+            json!({ "type": "object", "properties": properties })
+        );
     }
 }

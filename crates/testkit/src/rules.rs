@@ -21,6 +21,12 @@ pub(crate) fn check(request: &Request) -> Result<(), String> {
     require!(request.json["stream"] == true && request.json["model"].is_string(), "stream and model are required");
     require!(request.tool_names().iter().all(|name| is_name(name, 64)), "a tool has a bad name");
     require!(request.tool_names().iter().collect::<HashSet<_>>().len() == request.tool_names().len(), "tools repeat");
+    for tool in list(&request.json["tools"]) {
+        let schema =
+            [&tool["input_schema"], &tool["function"]["parameters"], &tool["parameters"]][request.api as usize];
+        let plain = ["anyOf", "oneOf", "allOf"].iter().all(|key| schema[key].is_null());
+        require!(schema["type"] == "object" && plain, "a schema's root must be a plain object");
+    }
     check_conversation(request)?;
     match request.api {
         Api::Messages => check_messages(request),
@@ -110,10 +116,6 @@ fn check_messages(request: &Request) -> Result<(), String> {
         "bad budget"
     );
     require!(body.to_string().matches(r#""cache_control":{"#).count() <= 4, "at most 4 cache markers");
-    for schema in list(&body["tools"]).iter().map(|tool| &tool["input_schema"]) {
-        let plain = ["anyOf", "oneOf", "allOf"].iter().all(|key| schema[key].is_null());
-        require!(schema["type"] == "object" && plain, "a schema's root must be a plain object");
-    }
     let count = |message: &Value, kind: &str| list(&message["content"]).iter().filter(|it| it["type"] == kind).count();
     let messages = request.messages();
     for (message, next) in messages.iter().zip(&messages[1..]) {

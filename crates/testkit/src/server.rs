@@ -197,7 +197,7 @@ fn write_reply(socket: &mut impl Write, request: &Request, reply: &Reply) -> io:
         Ending::Normal => {}
         Ending::Hold(gate) => gate.pass(),
         Ending::Disconnect => return Ok(false),
-        Ending::Error(kind) => events.ending = vec![stream::error(request.api, kind)],
+        Ending::Error(kind) => events.ending = vec![stream::error(request, kind)],
     }
     send(socket, chunks(&events.ending) + "0\r\n\r\n").map(|()| true)
 }

@@ -41,12 +41,15 @@ pub(crate) fn events(request: &Request, reply: &Reply) -> Events {
     spell(reply, &id, &signature, usage)
 }
 
-pub(crate) fn error(api: Api, kind: &str) -> String {
+pub(crate) fn error(request: &Request, kind: &str) -> String {
     let error = json!({ "type": kind, "code": kind, "message": format!("scripted {kind}") });
-    spell(&match api {
+    spell(&match request.api {
         Api::Messages => json!({ "type": "error", "error": error }),
         Api::Completions => json!({ "error": error }),
-        Api::Responses => json!({ "type": "response.failed", "response": { "error": error } }),
+        // As the real one does, it repeats the request's tools.
+        Api::Responses => {
+            json!({ "type": "response.failed", "response": { "error": error, "tools": request.json["tools"] } })
+        }
     })
 }
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::{Decoder, EventError, Wire, field, object};
+use super::{Decoder, EventError, Wire, field, object, parameters};
 use crate::history::{CallResult, Part, Said, Turn};
 use crate::{Draft, Fault, Model, ProviderError, Request};
 
@@ -101,11 +101,8 @@ fn think(body: &mut Value, model: &Model, request: &Request<'_>, cap: u64) {
 }
 
 fn tool(model: &Model, spec: &ToolSpec) -> Value {
-    let mut schema = spec.parameters.as_object().cloned().unwrap_or_default();
-    // These are refused at the root. The tool still checks its own arguments.
-    schema.retain(|key, _| !["anyOf", "oneOf", "allOf"].contains(&key.as_str()));
-    schema.insert("type".to_owned(), "object".into());
-    let mut tool = json!({ "name": spec.name, "description": spec.description, "input_schema": schema });
+    let mut tool = json!({ "name": spec.name, "description": spec.description });
+    tool["input_schema"] = parameters(spec);
     if model.compat.supports_eager_tool_input_streaming != Some(false) {
         tool["eager_input_streaming"] = true.into();
     }
@@ -261,7 +258,8 @@ fn start(draft: &mut Draft, mut piece: Piece<'_>) -> Option<usize> {
         "text" => draft.start(Block::text("")),
         "thinking" => draft.start(Block::thinking("")),
         "redacted_thinking" => {
-            draft.start(Block::Thinking { text: String::new(), signature: piece.data.take(), redacted: true })
+            piece.signature = piece.data.take();
+            draft.start(Block::Thinking { text: String::new(), signature: None, redacted: true })
         }
         "tool_use" => draft.start_call(piece.id.take().unwrap_or_default(), piece.name.take().unwrap_or_default()),
         _ => return None,
@@ -279,6 +277,7 @@ fn add(draft: &mut Draft, index: usize, piece: Piece<'_>) {
         draft.append(index, &text);
     }
     if let Some(signature) = piece.signature.filter(|signature| !signature.is_empty()) {
+        draft.weigh(signature.len());
         draft.signature(index).get_or_insert_default().push_str(&signature);
     }
 }

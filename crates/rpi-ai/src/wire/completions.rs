@@ -5,10 +5,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::{Decoder, EventError, OpenAiUsage, Wire, data_url, object};
+use super::{Decoder, EventError, OpenAiUsage, Wire, data_url, function, object};
 use crate::compat::{MaxTokensField, ThinkingFormat};
 use crate::history::{CallResult, Part, Said, Turn};
-use crate::{Draft, Model, ProviderError, Request};
+use crate::{Draft, Fault, Model, ProviderError, Request};
 
 /// The names that servers give to reasoning text. A thinking block's signature is the name that it came under, or
 /// the JSON array of `reasoning_details` that came with it.
@@ -38,13 +38,13 @@ impl Wire for Completions {
             think(&mut body, model, model.nearest_level(request.thinking));
         }
         let tools = request.preamble.tools.iter().map(|spec| {
-            let mut function = json!(spec);
+            let mut function = function(spec);
             if compat.supports_strict_mode == Some(true) {
                 function["strict"] = false.into();
             }
             json!({ "type": "function", "function": function })
         });
-        let has_calls = || request.messages.iter().any(|message| matches!(**message, Message::ToolResult(_)));
+        let has_calls = || request.messages.0.iter().any(|message| matches!(**message, Message::ToolResult(_)));
         if tools.len() > 0 || compat.requires_tools_with_tool_history == Some(true) && has_calls() {
             body["tools"] = tools.collect();
         }
@@ -272,6 +272,7 @@ impl Stream {
         }
         for detail in piece.reasoning_details.into_iter().flatten() {
             self.thinking_block(draft);
+            draft.weigh(detail.to_string().len());
             merge_detail(&mut self.reasoning_details, detail);
         }
         let content = piece.content.unwrap_or_default();
@@ -313,7 +314,7 @@ impl Stream {
             call.name = name;
         }
         if let Some(extra) = piece.extra_content {
-            *draft.signature(index) = Some(extra.to_string());
+            draft.sign(index, Some(extra.to_string()));
         }
         match function.arguments {
             Some(Value::String(text)) => draft.append(index, &text),
@@ -324,13 +325,18 @@ impl Stream {
 
     fn finish(&mut self, draft: &mut Draft) -> Result<(), ProviderError> {
         let reason = self.finish_reason.take();
-        if reason.as_deref() == Some("content_filter") {
-            return Err(ProviderError::declined(Some("a content filter stopped it")));
+        match reason.as_deref() {
+            Some("content_filter") => return Err(ProviderError::declined(Some("a content filter stopped it"))),
+            // DeepSeek's and z.ai's words for an answer that they broke off.
+            Some(why @ ("insufficient_system_resource" | "network_error")) => {
+                return Err(ProviderError::new(Fault::Transient, format!("the server broke off the answer: {why}")));
+            }
+            _ => {}
         }
         if let Some(index) = self.thinking.filter(|_| !self.reasoning_details.is_empty()) {
             *draft.signature(index) = Some(json!(self.reasoning_details).to_string());
         }
-        draft.finish(reason.as_deref() == Some("length"), reason);
+        draft.finish(matches!(reason.as_deref(), Some("length" | "model_length")), reason);
         Ok(())
     }
 }

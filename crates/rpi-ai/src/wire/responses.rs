@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::{Decoder, EventError, OpenAiUsage, Wire, data_url, field, object};
+use super::{Decoder, EventError, OpenAiUsage, Wire, data_url, field, function, object};
 use crate::compat::CacheKeyMode;
 use crate::history::{CallResult, Part, Said, Turn};
 use crate::{Draft, Model, ProviderError, Request};
@@ -38,7 +38,7 @@ impl Wire for Responses {
             body["include"] = json!(["reasoning.encrypted_content"]);
         }
         let tools = request.preamble.tools.iter().map(|spec| {
-            let mut tool = json!(spec);
+            let mut tool = function(spec);
             tool["type"] = "function".into();
             // Without this, optional parameters become required.
             if compat.supports_strict_mode != Some(false) {
@@ -248,7 +248,7 @@ impl Stream {
         if let Some(text) = text.filter(|text| !text.is_empty()) {
             draft.settle(open.index, &text);
         }
-        *draft.signature(open.index) = signature;
+        draft.sign(open.index, signature);
         draft.end(open.index);
     }
 }

@@ -415,3 +415,42 @@ fn models_are_found_by_a_unique_part_of_their_id() {
     scratch.run(&["--model", "sonnet", "-p", "hi"]).fails(1, "fits several models");
     scratch.run(&["--model", "local/m3", "-p", "hi"]).fails(1, "unknown model: local/m3. Did you mean");
 }
+
+#[test]
+fn an_answer_that_the_server_broke_off_is_no_success() {
+    let ending = |reason| stream(&[chunk(json!({ "content": "Half" }), Some(reason))]);
+    let (scratch, _server) =
+        scripted(Api::Completions, [ending("insufficient_system_resource"), ending("model_length")]);
+    scratch.run(&["-p", "go"]).warns("broke off the answer").warns("cut off at the model's output limit");
+}
+
+#[test]
+fn a_limit_on_cost_stops_a_model_that_has_no_price() {
+    let (scratch, server) = scripted(Api::Messages, [read("a"), Reply::text("ok")]);
+    scratch.run(&["--max-cost", "5", "-p", "go"]).fails(4, "no price is known");
+    assert_eq!(server.requests().len(), 1);
+}
+
+#[test]
+fn a_key_is_masked_in_the_system_prompt_and_in_what_goes_back_with_an_answer() {
+    let first = Reply::thinking(&format!("It is {KEY}.")).raw_call("read", &json!(KEY).to_string());
+    let (scratch, server) = scripted(Api::Responses, [first, Reply::text("ok")]);
+    scratch.write("AGENTS.md", format!("Test with {KEY}."));
+    scratch.run(&["-p", "go"]).ok();
+    assert!(!scratch.read(scratch.session()).contains(KEY));
+    assert!(!server.last().json.to_string().contains(KEY));
+}
+
+#[test]
+fn an_endless_answer_is_refused_whatever_it_is_made_of() {
+    let start = json!({ "type": "content_block_start", "content_block": { "type": "thinking" } });
+    let signed = format!(
+        "data: {{\"type\":\"content_block_delta\",\"delta\":{{\"signature\":\"{}\"}}}}\n\n",
+        "s".repeat(1 << 20)
+    );
+    let script =
+        [stream(&vec![start.clone(); 10_001]), Reply::status(200, &format!("data: {start}\n\n{}", signed.repeat(17)))];
+    let (scratch, _server) = scripted(Api::Messages, script);
+    scratch.run(&["-p", "go"]).fails(1, "more than 10,000 parts");
+    scratch.run(&["-p", "go"]).fails(1, "longer than 16 MiB");
+}

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use rpi_agent::{BoxFuture, CancellationToken};
-use rpi_ai::{AnswerStream, Draft, Fault, Model, Provider, ProviderError, ProviderSpec, Request, visible_text};
+use rpi_ai::{AnswerStream, Draft, Fault, Model, Provider, ProviderError, ProviderSpec, Request};
 use rpi_plugin_sdk::abi::Stream;
-use rpi_protocol::{Block, Message, StopReason, Usage};
+use rpi_protocol::{Block, Message, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -94,7 +94,7 @@ impl PluginProvider {
             },
             Value::Object,
         );
-        let messages: Vec<_> = request.messages.iter().filter_map(|message| for_provider(message)).collect();
+        let messages: Vec<_> = request.messages.repaired(&self.model).iter().map(for_provider).collect();
         json!({
             "model": model,
             "context": { "systemPrompt": request.preamble.system, "messages": messages, "tools": request.preamble.tools },
@@ -107,20 +107,13 @@ impl PluginProvider {
     }
 }
 
-/// A stored message without its `kind`. What rpi itself tells the model is the user's, and a broken answer is left out.
-fn for_provider(message: &Message) -> Option<Value> {
+/// A message without its `kind`.
+fn for_provider(message: &Message) -> Value {
     match message {
-        Message::User(user) => Some(json!(user)),
-        Message::ToolResult(result) => Some(json!(result)),
-        Message::Assistant(answer) => {
-            matches!(answer.stop_reason, StopReason::Stop | StopReason::Length | StopReason::ToolUse)
-                .then(|| json!(answer))
-        }
-        Message::Custom(custom) => {
-            let note = custom.content.iter().filter(|_| custom.role == rpi_protocol::CustomMessage::NOTE).cloned();
-            let content: Vec<_> = note.chain(visible_text(custom).map(Block::text)).collect();
-            (!content.is_empty()).then(|| json!({ "role": "user", "content": content, "timestamp": custom.timestamp }))
-        }
+        Message::User(user) => json!(user),
+        Message::ToolResult(result) => json!(result),
+        Message::Assistant(answer) => json!(answer),
+        Message::Custom(custom) => json!(custom),
     }
 }
 

@@ -1,7 +1,9 @@
 //! Serves commands: most at once, slow ones alongside, and some only when no run is under way.
 
 use rpi_agent::{blocking, new_id};
-use rpi_protocol::{Command, EntryBody, Error, ErrorCode, ExportFormat, Page, Prompt, Reply, Restore, nests_too_deep};
+use rpi_protocol::{
+    Command, EntryBody, Error, ErrorCode, ExportFormat, Message, Page, Prompt, Reply, Restore, nests_too_deep,
+};
 
 use super::Session;
 use super::clients::ReplyTo;
@@ -78,7 +80,7 @@ impl Session {
                 self.run_extension_command(reply_to, &name, &arguments, false).map(|()| Later)?
             }
             Command::Queue { message, delivery } => {
-                Now(Reply::Queued { id: self.enqueue(self.masked(*message), delivery)? })
+                Now(Reply::Queued { id: self.enqueue(self.masked(storable(*message)?), delivery)? })
             }
             Command::Dequeue { id } => Now(Reply::Dequeued(self.dequeue(id.as_deref())?)),
             Command::Continue => WhenIdle(Idle::Continue),
@@ -109,10 +111,7 @@ impl Session {
             }
             Command::AppendEntry { custom_type, data } => Now(self.append_custom(custom_type, data)?),
             Command::AppendMessage { message } => {
-                if nests_too_deep(&serde_json::json!(message)) {
-                    return Err(Error::new(ErrorCode::Invalid, "the message is nested more than 100 levels deep"));
-                }
-                Now(Reply::Appended { id: self.append_message(*message)? })
+                Now(Reply::Appended { id: self.append_message(storable(*message)?)? })
             }
             Command::Gesture(gesture) => {
                 self.extensions.iter().for_each(|extension| extension.reach(&Moment::Gesture(&gesture)));
@@ -250,6 +249,14 @@ impl Session {
         export(&header, self.log.whole()?, format, &self.settings.rules.secrets, &path)?;
         Ok(Reply::Path(path.display().to_string()))
     }
+}
+
+/// A line that is nested too deeply could be written, but never read again.
+fn storable(message: Message) -> Result<Message, Error> {
+    if nests_too_deep(&serde_json::json!(message)) {
+        return Err(Error::new(ErrorCode::Invalid, "the message is nested more than 100 levels deep"));
+    }
+    Ok(message)
 }
 
 pub(super) fn busy() -> Error {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rpi_agent::{Halt, complete, new_id};
-use rpi_ai::{Draft, Fault, Preamble, ProviderError, Refused, Request, text_tokens};
+use rpi_ai::{Draft, Fault, Preamble, ProviderError, Refused, Request, Stored, text_tokens};
 use rpi_protocol::{Compaction, EntryBody, Event, Message, Outcome, ThinkingLevel, Usage};
 use serde_json::json;
 
@@ -88,7 +88,8 @@ impl Session {
         let from_id = tree.leaf_id().unwrap_or_default().to_owned();
         let mut usage = Usage::default();
         let summary = self.summarise(String::new(), &transcript(&left), focus, self.budget(), &mut usage).await?;
-        let summary = summary.map_err(|error| Halt::Failed(error.into()))?;
+        let mut summary = summary.map_err(|error| Halt::Failed(error.into()))?;
+        self.settings.rules.secrets.mask(&mut summary);
         self.log.move_leaf(target)?;
         self.branch_changed();
         if !summary.is_empty() {
@@ -206,10 +207,10 @@ impl Session {
             let end = (size.max(SMALLEST_PIECE).min(text.len())..).find(|at| text.is_char_boundary(*at));
             let (piece, rest) = text.split_at(end.unwrap_or(text.len()));
             let words = (budget.summary / 2).clamp(100, 1500);
-            let messages = [Arc::new(Message::user(instruction(&summary, piece, words, focus)))];
+            let messages = [self.masked(Message::user(instruction(&summary, piece, words, focus)))];
             let request = Request {
                 preamble: &preamble,
-                messages: &messages,
+                messages: Stored::new(&messages),
                 thinking: ThinkingLevel::Off,
                 thinking_budget: None,
                 room: 2 * budget.summary,

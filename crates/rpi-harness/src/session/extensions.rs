@@ -70,8 +70,7 @@ impl Session {
         if self.extensions.is_empty() {
             return Ok(());
         }
-        let parts: Vec<_> = self.system_parts().into_iter().map(|(_, text)| text).collect();
-        let (usual, mut changed, cancel) = (parts.join("\n\n"), None::<String>, self.cancel_token());
+        let (usual, mut changed, cancel) = (self.usual_system_prompt(), None::<String>, self.cancel_token());
         for extension in self.extensions.clone() {
             let asking = extension.system_prompt(prompt, changed.as_ref().unwrap_or(&usual));
             changed = self.serving(cancel.run_until_cancelled(asking)).await.ok_or(Halt::Aborted)?.or(changed);

@@ -177,7 +177,7 @@ impl<'a> Calls<'a> {
 
     fn describe(&mut self, message: &'a Message) -> (NodeKind, String) {
         match message {
-            Message::User(user) => (NodeKind::Prompt, user.typed.clone().unwrap_or_else(|| user.content.text())),
+            Message::User(user) => (NodeKind::Prompt, user.as_typed()),
             Message::Assistant(answer) => {
                 self.0.extend(answer.tool_calls().map(|call| (call.id.as_str(), call)));
                 let text = Some(answer.text()).filter(|text| !text.trim().is_empty());

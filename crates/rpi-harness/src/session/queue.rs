@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rpi_agent::new_id;
-use rpi_protocol::{Delivery, EntryBody, Error, Event, Message, Queued};
+use rpi_protocol::{Delivery, EntryBody, Error, ErrorCode, Event, MAX_FRAME_BYTES, Message, Queued};
 use serde_json::json;
 
 use super::Session;
@@ -32,7 +32,13 @@ impl Session {
     pub(super) fn enqueue(&mut self, message: Arc<Message>, delivery: Delivery) -> Result<String, Error> {
         let id = new_id();
         let target = json!({ "type": "message", "id": id, "message": message });
+        // One that can never be stored would fail every later run.
+        if target.to_string().len() > MAX_FRAME_BYTES - 1024 {
+            return Err(Error::new(ErrorCode::Invalid, "the message is larger than the limit of 64 MiB"));
+        }
         self.log.record(&Record::QueueEnqueued { queue: delivery, target });
+        // A message that is refused will be sent again, so it must not stay.
+        self.log.flush().inspect_err(|_| self.log.record(&Record::QueueCancelled { entry_id: &id }))?;
         self.queue.items.push(Queued { id: id.clone(), delivery, message });
         self.queue_changed().map(|()| id)
     }

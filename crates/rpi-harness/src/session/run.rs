@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rpi_agent::{Call, CancellationToken, Conversation, Halt, Rules, Signal, Tool, new_id};
-use rpi_ai::{AnswerStream, Draft, ProviderError, Request};
+use rpi_ai::{AnswerStream, Draft, ProviderError, Request, Stored};
 use rpi_protocol::{
     Answer, CustomMessage, Delivery, EntryBody, Error, Event, Message, Outcome, Question, Reply, Run, RunEnd, RunKind,
     ShellRun, ToolCall, now,
@@ -82,6 +82,9 @@ impl Session {
             self.log.record(&Record::OperationStarted { run_id: &id, source_leaf_id, intent });
         }
         let (info, cancel) = (Run { id: id.clone(), kind, started_at: now() }, CancellationToken::new());
+        if self.closing.is_some() {
+            cancel.cancel();
+        }
         self.clients.send(Event::RunStart(info.clone()));
         self.run = Some(ActiveRun {
             info,
@@ -230,13 +233,13 @@ impl Conversation for Session {
         let model = self.model.as_mut().map_err(|error| error.clone())?;
         let request = Request {
             preamble: &self.preamble,
-            messages: self.context.messages(),
+            messages: Stored::new(self.context.messages()),
             thinking,
             thinking_budget: self.settings.thinking_budgets.get(&thinking).copied(),
             room: model.window.saturating_sub(used).saturating_sub(estimated / 8 + 64),
             cache_key: Some(&self.log.header().id),
         };
-        let moment = Moment::Request { model: model.provider.model(), thinking, messages: request.messages };
+        let moment = Moment::Request { model: model.provider.model(), thinking, messages: self.context.messages() };
         self.extensions.iter().for_each(|extension| extension.reach(&moment));
         Ok((Draft::new(model.provider.model()), model.provider.stream(&request)))
     }

@@ -77,9 +77,10 @@ impl Session {
     /// Builds the system prompt and tool list anew. If they come out the same, the provider's cache is kept.
     pub(super) fn rebuild_preamble(&mut self) {
         self.tools.activate(&self.settings);
-        let parts: Vec<_> = self.system_parts().into_iter().map(|(_, text)| text).collect();
+        let mut system = self.system_override.clone().unwrap_or_else(|| self.usual_system_prompt());
+        self.settings.rules.secrets.mask(&mut system);
         let tools = self.tools.active.iter().map(|tool| tool.spec().clone()).collect();
-        let preamble = Preamble { system: self.system_override.clone().unwrap_or_else(|| parts.join("\n\n")), tools };
+        let preamble = Preamble { system, tools };
         if *self.preamble != preamble {
             self.preamble_tokens = text_tokens(&preamble.system) + preamble.tools.iter().map(tool_tokens).sum::<u64>();
             self.preamble = Arc::new(preamble);
@@ -98,6 +99,11 @@ impl Session {
         if !missing.is_empty() {
             self.warn(format!("No tool is named {}. The tools are {}.", missing.join(" or "), names.join(", ")));
         }
+    }
+
+    /// As it is before any extension has changed it.
+    pub(super) fn usual_system_prompt(&self) -> String {
+        self.system_parts().into_iter().map(|(_, text)| text).collect::<Vec<_>>().join("\n\n")
     }
 
     pub(super) fn system_parts(&self) -> Vec<(String, String)> {

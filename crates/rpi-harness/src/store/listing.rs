@@ -62,7 +62,7 @@ pub(super) fn describe(candidate: &Candidate) -> Option<SessionInfo> {
             Line::OtherVersion(_) => return None,
             Line::Entry { entry, .. } => match entry.message().map(|message| &**message) {
                 Some(Message::User(user)) => {
-                    first_prompt = Some(start_of(&user.typed.clone().unwrap_or_else(|| user.content.text())));
+                    first_prompt = Some(start_of(&user.as_typed()));
                     break;
                 }
                 _ => first_prompt = Some(String::new()),
