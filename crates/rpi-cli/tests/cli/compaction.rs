@@ -1,7 +1,7 @@
 //! A full window never ends a session.
 
 use serde_json::{Value, json};
-use testkit::{Api, Reply, Request, Server, Strictness};
+use testkit::{Api, Gate, Reply, Request, Server, Strictness};
 
 use crate::rpc::Rpc;
 use crate::support::{Scratch, json_lines};
@@ -77,6 +77,26 @@ fn a_window_of_a_million_is_used_before_it_is_compacted() {
     let scratch = project(&server, Api::Messages, json!({ "contextWindow": 1_000_000 }), 0);
     scratch.run(&["-p", "one", "two", "three"]).ok();
     assert_eq!(server.requests().iter().map(is_summary).collect::<Vec<_>>(), [false, false, true, false]);
+}
+
+#[test]
+fn steering_sent_during_a_compaction_joins_the_next_request_and_an_abort_loses_nothing() {
+    let gate = Gate::default();
+    let full = Reply::text(&"long ".repeat(20_000)).usage(195_000, 0, 10);
+    let server =
+        Server::new([full, Reply::text("Lost.").stall(), Reply::text("Summary.").hold(&gate), Reply::text("ok")]);
+    let scratch = project(&server, Api::Messages, json!({}), 0);
+    let mut rpc = Rpc::start(&scratch, &[]);
+    rpc.prompt("one");
+    rpc.send_prompt("two");
+    assert!(is_summary(&server.request(1)));
+    rpc.get("abort");
+    rpc.settles("aborted");
+    rpc.send_prompt("three");
+    assert!(is_summary(&server.request(2)));
+    rpc.call("steer", json!({ "message": "stop" }));
+    gate.open();
+    assert_eq!(server.request(3).transcript()[1..], ["U two", "U three", "U stop"]);
 }
 
 #[test]

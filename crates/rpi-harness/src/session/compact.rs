@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rpi_agent::{Halt, complete, new_id};
+use rpi_agent::{Conversation, Halt, complete, new_id};
 use rpi_ai::{Draft, Fault, Preamble, ProviderError, Refused, Request, Stored, text_tokens};
 use rpi_protocol::{Compaction, EntryBody, Event, Message, Outcome, ThinkingLevel, Usage};
 use serde_json::json;
@@ -40,6 +40,8 @@ impl Session {
         // Where the system prompt and tools fill the window, compacting again would gain nothing.
         if is_full && self.context.grown().is_none_or(|grown| grown > budget.keep / 4) {
             self.compact(new_id(), Reason::Threshold).await?;
+            // That can take a minute, and steering is promised for the next request.
+            self.take_queued(false)?;
         }
         Ok(())
     }
