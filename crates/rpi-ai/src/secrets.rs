@@ -1,7 +1,9 @@
 //! Keeps known keys out of anything that is stored, shown or sent to a model.
 
+use std::borrow::Cow;
 use std::sync::{Arc, PoisonError, RwLock};
 
+use bstr::ByteSlice;
 use memchr::memmem::Finder;
 use rpi_protocol::{Block, Content, Message};
 use serde_json::Value;
@@ -38,6 +40,24 @@ impl Secrets {
                 *text = text.replace(&*String::from_utf8_lossy(key.needle()), MASK);
             }
         }
+    }
+
+    /// Masks one piece of a stream. An end that may be the start of a key waits in `held` for the next piece.
+    pub fn mask_piece<'a>(&self, held: &mut Vec<u8>, piece: &'a [u8]) -> Cow<'a, [u8]> {
+        let mut text = if held.is_empty() { Cow::from(piece) } else { [held, piece].concat().into() };
+        let keys = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        for key in keys.iter() {
+            if key.find(&text).is_some() {
+                text = text.replace(key.needle(), MASK).into();
+            }
+        }
+        let begun = |key: &[u8]| (1..key.len()).rfind(|length| text.ends_with(&key[..*length]));
+        let end = text.len() - keys.iter().filter_map(|key| begun(key.needle())).max().unwrap_or(0);
+        text[end..].clone_into(held);
+        if !held.is_empty() {
+            text.to_mut().truncate(end);
+        }
+        text
     }
 
     pub fn mask_json(&self, value: &mut Value) {

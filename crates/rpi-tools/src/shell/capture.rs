@@ -32,13 +32,25 @@ struct Log {
     saved: u64,
     /// Set after a failed write, so that the file has no gaps.
     failed: bool,
+    secrets: Secrets,
+    /// What may be the start of a key, and so is not written yet.
+    held: Vec<u8>,
 }
 
 impl Log {
     fn append(&mut self, bytes: &[u8]) {
         let bytes = &bytes[..bytes.len().min((MAX_SAVED - self.saved) as usize)];
-        self.failed = self.failed || self.file.write_all(bytes).is_err();
+        self.failed = self.failed || self.file.write_all(&self.secrets.mask_piece(&mut self.held, bytes)).is_err();
         self.saved += if self.failed { 0 } else { bytes.len() as u64 };
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        if !self.failed && self.saved < MAX_SAVED {
+            // Nobody is left to tell, and the model has been shown these bytes.
+            _ = self.file.write_all(&self.held);
+        }
     }
 }
 
@@ -102,7 +114,8 @@ impl Capture {
         let create = || -> io::Result<Log> {
             let (file, path) =
                 tempfile::Builder::new().prefix("rpi-output-").suffix(".log").tempfile_in(&self.temp_dir)?.keep()?;
-            let mut log = Log { file, path: path.display().to_string(), saved: 0, failed: false };
+            let (path, secrets) = (path.display().to_string(), self.secrets.clone());
+            let mut log = Log { file, path, saved: 0, failed: false, secrets, held: Vec::new() };
             log.append(&self.window);
             Ok(log)
         };
@@ -164,4 +177,29 @@ fn plain_text(raw: &[u8]) -> String {
         text.extend(line.ends_with('\n').then_some('\n'));
     }
     text
+}
+
+#[cfg(test)]
+mod tests {
+    use rpi_agent::MASK;
+
+    use super::*;
+
+    #[test]
+    fn the_saved_output_holds_no_key_wherever_reads_end() {
+        let (key, folder) = ("sk-0123456789abcdefs", tempfile::tempdir().unwrap());
+        let config = Config { temp_dir: folder.path().to_owned(), ..Config::new(folder.path()) };
+        config.secrets.add(key);
+        let output = format!("ask{key}{key} sk-01");
+        for size in 1..=output.len() {
+            let mut capture = Capture::new(&config);
+            let path = capture.start_log().unwrap().to_owned();
+            for piece in output.as_bytes().chunks(size) {
+                capture.buffer().extend(piece);
+                capture.took(piece.len());
+            }
+            drop(capture);
+            assert_eq!(std::fs::read_to_string(path).unwrap(), format!("ask{MASK}{MASK} sk-01"));
+        }
+    }
 }
