@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 /// The largest settings, instructions, skill or template file.
-const MAX_TEXT_BYTES: u64 = 8 << 20;
+pub const MAX_TEXT_BYTES: u64 = 8 << 20;
 
 /// Reads a text file. A byte order mark names its encoding, which is UTF-8 otherwise. Line ends become LF.
 pub fn read_text(path: &Path) -> io::Result<String> {

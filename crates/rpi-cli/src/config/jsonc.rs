@@ -7,7 +7,7 @@ use fs4::FileExt;
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstRootNode};
 use jsonc_parser::errors::{ParseError, ParseErrorKind};
-use rpi_harness::files::{create_private_folder, private_file, read_text};
+use rpi_harness::files::{MAX_TEXT_BYTES, create_private_folder, private_file, read_text};
 use rpi_protocol::{Error, ErrorCode};
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error as _};
 use serde_json::Value;
@@ -99,7 +99,14 @@ fn take_turn(path: &Path) -> io::Result<std::fs::File> {
 }
 
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+    if text.len() as u64 > MAX_TEXT_BYTES {
+        return Err(io::Error::other("it would be larger than 8 MiB"));
+    }
+    // One name will do, as writers take turns. So a copy that a crash has left, keys and all, goes with the next change.
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let draft = format!(".{}.new", path.file_name().unwrap_or_default().display());
+    _ = std::fs::remove_file(folder.join(&draft));
+    let mut file = tempfile::Builder::new().prefix(&draft).rand_bytes(0).tempfile_in(folder)?;
     file.write_all(text.as_bytes())?;
     file.as_file().sync_all()?;
     Ok(file.persist(path).map(drop)?)
@@ -115,5 +122,22 @@ fn input(value: &Value) -> CstInputValue {
         Value::Object(fields) => {
             CstInputValue::Object(fields.iter().map(|(key, it)| (key.clone(), input(it))).collect())
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_leaves_a_readable_file_and_no_copy() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, draft) = (folder.path().join("a.json"), folder.path().join(".a.json.new"));
+        std::fs::write(&draft, "left by a crash").unwrap();
+        set(&path, &["key"], &"small".into()).unwrap();
+        assert!(!draft.exists());
+        let error = set(&path, &["key"], &"x".repeat(8 << 20).into()).unwrap_err();
+        assert!(error.message.contains("larger than 8 MiB"), "{error}");
+        assert_eq!(read::<Value>(&path).unwrap().value["key"], "small");
     }
 }
