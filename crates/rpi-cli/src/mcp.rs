@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use rpi_ai::Secrets;
 use rpi_extensions::mcp::{McpFile, ServerConfig};
 use serde_json::{Value, json};
 
@@ -24,14 +25,29 @@ pub(crate) fn servers(
     let mut servers = BTreeMap::new();
     for file in files.iter().rev() {
         match jsonc::read::<McpFile>(file) {
+            Ok(read) if read.value.mcp_servers.is_empty() => {
+                let stray = read.unknown_keys.iter().find(|key| !key.starts_with('$'));
+                warnings
+                    .extend(stray.map(|key| {
+                        format!("{}: `{key}` means nothing; servers go under `mcpServers`", file.display())
+                    }));
+            }
             Ok(mut read) => servers.append(&mut read.value.mcp_servers),
             Err(error) => warnings.push(error.message),
         }
     }
+    // A variable may be filled into an address or an argument, where nothing else marks it as a key.
+    let variable = |name: &str| {
+        let value = env.get(name)?;
+        if Secrets::is_secret_name(name) {
+            env.secrets.add(value);
+        }
+        Some(value)
+    };
     servers.retain(|name, config| {
         let unset =
             |variable| warnings.push(format!("The MCP server {name} needs the variable {variable}, which is not set."));
-        !config.disabled && config.fill_in(|variable| env.get(variable)).map_err(unset).is_ok()
+        !config.is_off() && config.fill_in(variable).map_err(unset).is_ok()
     });
     servers.extend(given.clone());
     servers.values().flat_map(ServerConfig::secrets).for_each(|secret| env.secrets.add(secret));
@@ -74,8 +90,9 @@ pub(crate) fn run(env: &Environment, action: McpAction) -> Result<(), Failure> {
             let scope = if trust::is_given(env) { "project" } else { "project, not trusted" };
             for (file, scope) in project.iter().map(|file| (file, scope)).chain([(&global, "global")]) {
                 rows.extend(jsonc::read::<McpFile>(file)?.value.mcp_servers.into_iter().map(|(name, config)| {
+                    let state = format!("{scope}{}", if config.is_off() { ", disabled" } else { "" });
                     let target: Vec<_> = config.command.into_iter().chain(config.url).chain(config.args).collect();
-                    [name, format!("{scope}{}", if config.disabled { ", disabled" } else { "" }), target.join(" ")]
+                    [name, state, target.join(" ")]
                 }));
             }
             console::print(&if rows.is_empty() {

@@ -181,6 +181,17 @@ fn a_dead_hung_or_broken_server_costs_one_warning_each() {
 }
 
 #[test]
+fn a_file_as_people_write_it_starts_what_they_meant_and_shows_no_key() {
+    let (scratch, _server) = scripted(Api::Messages, [Reply::text("a"), Reply::text("b")]);
+    let says = json!({ "command": "sh", "args": ["-c", "echo bad key ${MY_TOKEN} >&2"] });
+    configure(&scratch, json!({ "says": says, "off": { "command": "/none", "enabled": false } }));
+    let output = scratch.run_with(&[("MY_TOKEN", "0123456789-abcdefgh")], &["-p", "go"]).warns("bad key [masked");
+    assert!(!output.stderr.contains("/none"), "{output:?}");
+    scratch.global("mcp.json", json!({ "says": says }).to_string());
+    scratch.run(&["-p", "go"]).warns("servers go under `mcpServers`");
+}
+
+#[test]
 fn large_definitions_are_searched_and_the_prefix_stays() {
     let search = Reply::tool("mcp_search", json!({ "query": "repeat words" }));
     let call = Reply::tool("mcp_call", json!({ "tool": "mcp__big__echo", "arguments": { "n": 2 } }));

@@ -33,6 +33,9 @@ pub struct ServerConfig {
     pub exposure: Option<Exposure>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub disabled: bool,
+    /// As some other clients write it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enabled: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +48,10 @@ pub enum Exposure {
 }
 
 impl ServerConfig {
+    pub fn is_off(&self) -> bool {
+        self.disabled || self.enabled == Some(false)
+    }
+
     /// Fills in `${NAME}` and `${NAME:-default}`. The error is the name of a variable that is unset.
     pub fn fill_in<'v>(&mut self, variable: impl Fn(&str) -> Option<&'v str>) -> Result<(), String> {
         let single = [&mut self.command, &mut self.cwd, &mut self.url].into_iter().flatten();
@@ -55,7 +62,12 @@ impl ServerConfig {
             {
                 let (name, default) =
                     inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
-                filled.extend([before, variable(name.trim_start_matches("env:")).or(default).ok_or(name)?]);
+                if name.chars().all(|it| it.is_alphanumeric() || "_:.-".contains(it)) {
+                    filled.extend([before, variable(name.trim_start_matches("env:")).or(default).ok_or(name)?]);
+                } else {
+                    // Such as `${path%/*}` in a script for a shell.
+                    filled.extend([before, "${", inside, "}"]);
+                }
                 rest = after;
             }
             *text = filled + rest;
@@ -67,5 +79,20 @@ impl ServerConfig {
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
         let named = self.env.iter().chain(&self.headers).filter(|(name, _)| rpi_agent::Secrets::is_secret_name(name));
         named.map(|(_, value)| value.trim_start_matches("Bearer "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn variables_are_filled_in_and_a_shells_own_expansions_stay() {
+        let fill = |text: &str| {
+            let mut config = ServerConfig { args: vec![text.to_owned()], ..ServerConfig::default() };
+            config.fill_in(|name| (name == "A").then_some("1")).map(|()| config.args.concat())
+        };
+        assert_eq!(fill("${A} ${env:A} ${B:-2} ${path%/*}").as_deref(), Ok("1 1 2 ${path%/*}"));
+        assert_eq!(fill("${input:token}"), Err("input:token".to_owned()));
     }
 }

@@ -26,6 +26,10 @@ impl Process {
         config: &ServerConfig,
         around: &Surroundings,
     ) -> Result<(Self, (ChildStdout, ChildStdin)), String> {
+        // Windows by itself finds only `.exe` files, and `npx` is a `.cmd`.
+        #[cfg(windows)]
+        let mut command = Command::new(which::which(program).unwrap_or_else(|_| program.into()));
+        #[cfg(not(windows))]
         let mut command = Command::new(program);
         command.args(&config.args).env_clear().envs(around.env.iter().cloned()).envs(&config.env);
         command.current_dir(around.cwd.join(config.cwd.as_deref().unwrap_or_default()));

@@ -127,7 +127,8 @@ impl Server {
         };
         let last_words =
             if let Some(process) = process { process.end(self.status() == Status::Ready).await } else { None };
-        let why = last_words.map_or(why.clone(), |words| format!("{why} ({words})"));
+        let mut why = last_words.map_or(why.clone(), |words| format!("{why} ({words})"));
+        self.around.secrets.mask(&mut why);
         self.warn(&why);
         self.status.send_replace(Status::Failed(why));
     }
