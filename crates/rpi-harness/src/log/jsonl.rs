@@ -4,6 +4,7 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use fs4::{FileExt, TryLockError};
@@ -25,14 +26,14 @@ pub struct JsonlStorage {
     length: u64,
     /// The last line is whole but for its line break.
     unended: bool,
-    /// The file's entry in its folder is not durable yet.
-    is_new: bool,
+    /// Makes a new file's entry in its folder durable. It starts at once, so that the first run does not end with it.
+    folder_sync: Option<JoinHandle<io::Result<()>>>,
 }
 
 impl JsonlStorage {
     /// A file that will be made, with its folders, at the first write.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), file: None, lock: None, length: 0, unended: false, is_new: false }
+        Self { path: path.into(), file: None, lock: None, length: 0, unended: false, folder_sync: None }
     }
 
     /// Opens a file to continue it. Fails with [`io::ErrorKind::WouldBlock`] if another process has it open.
@@ -69,12 +70,16 @@ impl JsonlStorage {
     }
 
     fn create(&mut self) -> io::Result<Arc<File>> {
-        create_private_folder(self.path.parent().unwrap_or(Path::new("")))?;
+        let folder = std::path::absolute(&self.path)?.parent().map(Path::to_owned).unwrap_or_default();
+        create_private_folder(&folder)?;
         self.lock.take();
         self.lock = Some(lock(&self.path)?);
-        self.is_new = true;
         let file = private_file().read(true).append(true).create_new(true).open(&self.path)?;
-        Ok(self.file.insert(Arc::new(file)).clone())
+        let file = self.file.insert(Arc::new(file)).clone();
+        if cfg!(unix) {
+            self.folder_sync = Some(thread::Builder::new().spawn(|| File::open(folder)?.sync_all())?);
+        }
+        Ok(file)
     }
 
     /// Reads up to `most` lines from `start`, and notes where the last whole one ends.
@@ -139,7 +144,8 @@ impl Storage for JsonlStorage {
             let start = file.seek(SeekFrom::Start(end.saturating_sub(BLOCK as u64)))?;
             block.clear();
             file.take((BLOCK + needle.len()) as u64).read_to_end(&mut block)?;
-            if let Some(found) = memchr::memmem::rfind(&block, &needle) {
+            // Only the search forwards uses vector instructions.
+            if let Some(found) = memchr::memmem::find_iter(&block, &needle).last() {
                 self.read_lines(0, 1, line)?;
                 return self.read_lines(start + found as u64 + 1, usize::MAX, line).map(|()| true);
             }
@@ -166,12 +172,10 @@ impl Storage for JsonlStorage {
     }
 
     fn sync(&mut self) -> Option<SyncJob> {
-        let file = self.file.clone()?;
-        let is_new = std::mem::take(&mut self.is_new);
-        let folder = self.path.parent().filter(|_| is_new && cfg!(unix)).map(Path::to_owned);
+        let (file, folder_sync) = (self.file.clone()?, self.folder_sync.take());
         Some(Box::new(move || {
             file.sync_data()?;
-            folder.map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+            folder_sync.map_or(Ok(()), |thread| thread.join().expect("a sync does not panic"))
         }))
     }
 
@@ -191,7 +195,7 @@ fn lock(path: &Path) -> io::Result<File> {
     for _ in 0..20 {
         match FileExt::try_lock(&file) {
             Ok(()) => return Ok(file),
-            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
+            Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(5)),
             Err(TryLockError::Error(error)) => return Err(error),
         }
     }

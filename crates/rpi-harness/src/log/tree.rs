@@ -1,8 +1,9 @@
 //! The entries of a session in memory, and the facts about them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use rpi_protocol::{Entry, EntryBody, Error, ErrorCode, Message, ThinkingLevel, Usage};
 use serde::{Deserialize, Serialize};
 
