@@ -1,16 +1,61 @@
-//! Lists the manual's pages, so that the `docs` tool has them built in.
+//! Builds the manual's pages in, and on Linux lays a release out so that starting it touches few pages.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
-    let docs = Path::new(&env::var_os("CARGO_MANIFEST_DIR").unwrap_or_default()).join("../../docs");
+    let folder = |name| PathBuf::from(env::var_os(name).expect("Cargo sets it"));
+    let (source, out) = (folder("CARGO_MANIFEST_DIR"), folder("OUT_DIR"));
+    list_manual(&source.join("../../docs"), &out)?;
+    if variable("PROFILE") == "release" && variable("HOST").contains("linux") && variable("HOST") == variable("TARGET")
+    {
+        lay_out(&source.join("startup-order.txt"), &out)?;
+    }
+    Ok(())
+}
+
+fn list_manual(docs: &Path, out: &Path) -> io::Result<()> {
     println!("cargo::rerun-if-changed={}", docs.display());
-    let mut pages: Vec<_> = fs::read_dir(&docs)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
+    let mut pages: Vec<_> = fs::read_dir(docs)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
     pages.retain(|path| path.extension().is_some_and(|end| end == "md"));
     pages.sort();
-    let row =
-        |path: &std::path::PathBuf| format!("({:?}, include_str!({path:?})),", path.file_stem().unwrap_or_default());
-    let table = format!("&[{}]", pages.iter().map(row).collect::<String>());
-    fs::write(Path::new(&env::var_os("OUT_DIR").unwrap_or_default()).join("manual.rs"), table)
+    let row = |path: &PathBuf| format!("({:?}, include_str!({path:?})),", path.file_stem().unwrap_or_default());
+    fs::write(out.join("manual.rs"), format!("&[{}]", pages.iter().map(row).collect::<String>()))
+}
+
+/// The kernel maps code in large pieces, so the functions that ordinary runs call go side by side. A name in `order`
+/// that no longer exists is harmless.
+fn lay_out(order: &Path, out: &Path) -> io::Result<()> {
+    println!("cargo::rerun-if-changed={}", order.display());
+    let names = fs::read_to_string(order)?;
+    // Within a group the linker keeps the compiler's order, so what a name matches in other crates stays apart.
+    let section = |name: &str| format!(".text.{name} .text.unlikely.{name}\n");
+    let group = |names: &str| format!("*({})\n", names.lines().map(section).collect::<String>());
+    let sections: String = names.split("\n\n").filter(|names| !names.starts_with('#')).map(group).collect();
+    let script = out.join("order.ld");
+    fs::write(&script, format!("SECTIONS {{ .text.startup : {{\n{sections}}} }} INSERT BEFORE .text;\n"))?;
+
+    // Not every linker and C library has each of these. Identical functions are folded, and relocations packed.
+    for flag in [&format!("-T{}", script.display()), "-Wl,--icf=all", "-Wl,-z,pack-relative-relocs"] {
+        if links_and_runs(flag, out)? {
+            println!("cargo::rustc-link-arg-bins={flag}");
+        }
+    }
+    Ok(())
+}
+
+/// Tries a linker's flag on an empty program, with the user's own linker and flags.
+fn links_and_runs(flag: &str, out: &Path) -> io::Result<bool> {
+    fs::write(out.join("probe.rs"), "fn main() {}")?;
+    let mut rustc = Command::new(variable("RUSTC"));
+    rustc.current_dir(out).args(["probe.rs", "-Clink-arg=-Wl,--fatal-warnings", &format!("-Clink-arg={flag}")]);
+    rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split_terminator('\x1f'));
+    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    let succeeds = |command: &mut Command| command.output().is_ok_and(|output| output.status.success());
+    Ok(succeeds(&mut rustc) && succeeds(&mut Command::new(out.join("probe"))))
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_default()
 }
