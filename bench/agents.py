@@ -12,6 +12,7 @@ import subprocess
 import tempfile
 import time
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -34,6 +35,10 @@ class Agent:
     @property
     def is_rpi(self) -> bool:
         return not (self.is_codex or self.is_pi)
+
+    @cached_property
+    def is_old_rpi(self) -> bool:
+        return self.is_rpi and b"0.16." in subprocess.check_output([self.binary, "--version"])
 
 
 @dataclass

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import os
+import shutil
 import ssl
 import subprocess
 import time
@@ -13,10 +15,13 @@ from model_server import ModelServer, Reply
 from terminal import Terminal
 from workloads import END, Figures, Setup, Unsupported, converse, fresh, require, source_text, timed
 
+PEERS = Path(os.environ.get("PEERS") or Path.home() / ".cache/agent-peers")
+PLUGINS = ["todo", "ask_user", "token_usage"]
+
 # The least that an MCP server can be, so that its own start costs next to nothing.
 MCP_SERVER = r"""
 while read -r line; do
-  id=$(printf %s "$line" | sed -n 's/.*"id": *\([0-9][0-9]*\).*/\1/p')
+  id=${line#*'"id":'}; id=${id%%[,\}]*}
   case $line in
     *'"initialize"'*) result='{"protocolVersion":"2025-06-18","capabilities":{"tools":{}},
       "serverInfo":{"name":"s","version":"1"}}' ;;
@@ -30,6 +35,8 @@ done
 
 def https(setup: Setup) -> Figures:
     """Launch until the first request arrives over TLS, with the system's roots and a local authority loaded."""
+    if setup.agent.is_old_rpi:
+        raise Unsupported  # it does not trust the authority in SSL_CERT_FILE
     with setup.workspace() as space:
 
         def openssl(name: str, *arguments: str) -> None:
@@ -57,7 +64,7 @@ def https(setup: Setup) -> Figures:
 
 
 def loaded_start(setup: Setup) -> Figures:
-    """`-p` with 50 skills and 2 MCP servers, which an agent without MCP ignores."""
+    """`-p` with 50 skills and 3 published plugins, which pi runs without; then, where it has MCP, with 2 servers."""
     if setup.agent.is_codex:
         raise Unsupported
     with setup.workspace() as space:
@@ -67,9 +74,20 @@ def loaded_start(setup: Setup) -> Figures:
             folder.mkdir(parents=True)
             body = source_text(60, i)
             (folder / "SKILL.md").write_text(f"---\nname: skill-{i}\ndescription: For job {i}.\n---\n{body}")
-        server = {"command": "sh", "args": ["-c", MCP_SERVER]}
+        (space.agent_folder / "extensions").mkdir()
+        for name in PLUGINS if setup.agent.is_rpi else []:
+            shutil.copy(PEERS / "plugins" / f"librpi_{name}.so", space.agent_folder / "extensions")
+        if setup.agent.is_rpi:
+            converse(space, [Reply([END])], '"name":"todo"')
+
+        def start(expect: str) -> Figures:
+            many = Setup(setup.agent, runs=setup.runs * 3)
+            return timed(many, lambda memory: converse(space, [Reply([END])], expect, memory))
+
+        figures = start(f"For job {count - 1}.")
+        server = {"command": "sh", "args": ["-c", MCP_SERVER], "exposure": "direct"}
         (space.agent_folder / "mcp.json").write_text(json.dumps({"mcpServers": {"a": server, "b": server}}))
-        return timed(setup, lambda memory: converse(space, [Reply([END])], f"For job {count - 1}.", memory))
+        return figures if setup.agent.is_old_rpi else figures | {"with MCP ms": start("__b__probe")["wall ms"]}
 
 
 def big_edit(setup: Setup) -> Figures:

@@ -100,8 +100,8 @@ def rpc_queries(setup: Setup) -> Figures:
 
 
 def export(setup: Setup) -> Figures:
-    """`--export` of a session of 500 tool turns."""
-    if setup.agent.is_codex:
+    """`--export` of a session of 500 tool turns. rpi 0.16 leaves the tools' results out, so it does not count."""
+    if setup.agent.is_codex or setup.agent.is_old_rpi:
         raise Unsupported
     with setup.workspace() as space:
         converse(space, reads(space, setup.size(500), setup.seed))
