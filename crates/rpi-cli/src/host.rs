@@ -2,6 +2,7 @@
 
 mod commands;
 mod extensions;
+mod model;
 pub(crate) mod plugins;
 mod stderr;
 
@@ -12,12 +13,12 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use rpi_agent::{BoxFuture, Rules};
-use rpi_ai::{HttpProvider, Model, Network, NetworkConfig};
+use rpi_ai::{HttpProvider, Network, NetworkConfig};
 use rpi_extensions::mcp::Mcp;
 use rpi_extensions::plugins::Discovered;
 use rpi_harness::resources::Resources;
 use rpi_harness::{Connection, Extension, Host, HostReply, Settings, Store, WeakSessionHandle};
-use rpi_protocol::{Error, ErrorCode, HostCommand, ModelInfo, Preferences, ThinkingLevel};
+use rpi_protocol::{Error, ErrorCode, HostCommand, ModelInfo, Preferences};
 use rpi_tools::SandboxConfig;
 use serde_json::json;
 
@@ -71,42 +72,6 @@ impl CliHost {
     pub fn first_settings(&mut self) -> Result<&Settings, Error> {
         let settings = self.settings(&self.env.cwd.clone())?;
         Ok(self.read_ahead.insert(settings))
-    }
-
-    /// The model that the settings name, if any.
-    pub fn configured_model(&self) -> Option<Result<(Model, Option<ThinkingLevel>), Error>> {
-        let SettingsFile { default_provider, default_model, .. } = &self.layers.settings;
-        let [provider, model] =
-            [default_provider, default_model].map(|name| name.as_deref().map(str::trim).filter(|it| !it.is_empty()));
-        let qualified = provider.zip(model).filter(|(provider, id)| !id.starts_with(&format!("{provider}/")));
-        match qualified.map(|(provider, id)| format!("{provider}/{id}")).or(model.map(str::to_owned)) {
-            Some(pattern) => Some(self.models.find(&pattern, |_| true)),
-            None => Some(self.models.default_of(provider?).map(|model| (model, None))),
-        }
-    }
-
-    /// The model of a session that names none, and a warning if it is not the configured one.
-    fn default_model(&mut self) -> Result<(Model, Option<ThinkingLevel>, Option<String>), Error> {
-        let why = match self.configured_model() {
-            None => return Ok((self.models.first_ready()?, None, None)),
-            Some(Ok((model, _))) if model.id.is_empty() => format!("{} needs a `defaultModel`", model.provider),
-            Some(Ok((model, level))) => match self.models.credential(&model) {
-                Ok(_) => return Ok((model, level, None)),
-                Err(error) => error.message,
-            },
-            Some(Err(error)) => error.message,
-        };
-        // Another provider gets the conversation only where a person sees that before they send anything.
-        match self.models.first_ready().ok().filter(|_| self.interactive && self.args.messages.is_empty()) {
-            Some(model) => {
-                let warning = format!("Using {}, not the default model ({why})", model.full_id());
-                Ok((model, None, Some(warning)))
-            }
-            None => Err(Error::new(
-                ErrorCode::NoCredential,
-                format!("the default model in the settings cannot be used: {why}"),
-            )),
-        }
     }
 
     pub fn network(&self) -> Network {

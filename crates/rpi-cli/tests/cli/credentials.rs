@@ -155,6 +155,14 @@ fn a_default_model_that_cannot_be_used_sends_nothing_to_another() {
 }
 
 #[test]
+fn a_base_url_alone_moves_the_provider_that_has_a_key() {
+    let (scratch, server) = (Scratch::new(), agreeable());
+    let variables = [("OPENAI_API_KEY", KEY), ("ALL_PROXY", &server.url)];
+    scratch.run_with(&variables, &["--base-url", &server.url, "-p", "hi"]).ok();
+    assert_eq!(server.last().headers["authorization"], format!("Bearer {KEY}"));
+}
+
+#[test]
 fn a_local_server_as_the_default_provider_is_asked_for_its_model() {
     let (scratch, server) = (Scratch::new(), agreeable());
     scratch.global("models.json", json!({ "providers": { "vllm": { "baseUrl": server.url } } }).to_string());
