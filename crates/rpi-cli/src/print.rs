@@ -57,8 +57,14 @@ impl Printer {
         };
         let mut outcome = None;
         for step in steps {
-            if matches!(outcome, None | Some(Outcome::Completed | Outcome::Declined(_))) {
-                outcome = Some(self.perform(step).await?);
+            if matches!(outcome, None | Some(Outcome::Completed)) {
+                outcome = Some(match self.perform(step).await? {
+                    Outcome::Declined(why) => {
+                        console::note(&why);
+                        Outcome::Completed
+                    }
+                    other => other,
+                });
             }
         }
         if let (Some(schema), Some(Outcome::Completed)) = (&schema, &outcome) {
@@ -131,7 +137,7 @@ impl Printer {
     }
 
     async fn perform(&mut self, step: Command) -> Result<Outcome, Failure> {
-        self.last_answer = None;
+        self.last_answer.take_if(|_| !matches!(step, Command::Compact { .. }));
         if matches!(step, Command::RunCommand { .. }) {
             return self.run_command(step).await;
         }
@@ -242,11 +248,7 @@ impl Printer {
             (None, _) => {}
         }
         match outcome {
-            None | Some(Outcome::Completed) => Ok(()),
-            Some(Outcome::Declined(why)) => {
-                console::note(&why);
-                Ok(())
-            }
+            None | Some(Outcome::Completed | Outcome::Declined(_)) => Ok(()),
             Some(Outcome::Aborted) => Err(Failure::new("the run was interrupted")),
             Some(Outcome::Failed(error)) => Err(error.into()),
         }

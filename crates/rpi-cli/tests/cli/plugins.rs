@@ -177,7 +177,7 @@ fn the_context_is_compacted_by_an_action_and_in_print_mode() {
     assert!(output.stdout.contains(r#""outcome":"completed""#), "{output:?}");
     assert!(server.last().json.to_string().contains("keep the walrus") && compactions() == 1);
     assert!(traced(&scratch).contains("SessionBeforeCompact SessionCompact"), "{}", traced(&scratch));
-    scratch.run(&["-c", "-p", &long, "four", "/compact keep the otter"]).ok();
+    assert_eq!(scratch.run(&["-c", "-p", &long, "four", "/compact keep the otter"]).ok().stdout, "The gist.\n");
     assert!(server.last().json.to_string().contains("keep the otter") && compactions() == 2);
 }
 
