@@ -255,7 +255,8 @@ fn link(
     let link = trust::keeping(env, || {
         ProjectPackages(&project(env)?).link(package, name, force, build.into()).map_err(Failure::new)
     })?;
-    console::print(&format!("Linked {} {}.", link.name, link.version))
+    let caveat = if trust::is_given(env) { "" } else { " It loads once you run `rpi trust`." };
+    console::print(&format!("Linked {} {}.{caveat}", link.name, link.version))
 }
 
 fn links(env: &Environment) -> Result<Vec<Link>, Failure> {

@@ -318,9 +318,10 @@ fn a_build_from_the_registry_uses_the_crates_own_lock_file() {
     scratch.run(&["install", "demo", "--build"]).fails(1, "offline");
     rpi(&scratch, &["install", "demo", "--build"]).fails(1, "newer and broken");
     scratch.write("registry/demo-0.1.0/Cargo.lock", lock);
+    let leftover = scratch.global("plugin-build/target/leftover", "");
     assert_eq!(rpi(&scratch, &["install", "demo", "--build"]).ok().stdout, "Installed demo 0.1.0.\n");
     assert!(rpi(&scratch, &["extension", "update"]).ok().stdout.contains("installed already"));
-    assert_eq!(state(&scratch).len(), 2);
+    assert!(state(&scratch).len() == 2 && !leftover.exists());
 }
 
 /// Only a release build names a repository, so this drives the library. It runs itself again in a scratch home, where

@@ -78,7 +78,7 @@ impl Package {
         check_name(name)?;
         let requirement: VersionReq =
             requirement.unwrap_or("*").parse().map_err(|error| format!("--version: {error}"))?;
-        let scratch = scratch_in(agent_folder)?;
+        let scratch = scratch_in(agent_folder, "plugin-build")?;
         let manifest = format!(
             "[package]\nname = \"plugin-build\"\nedition = \"2024\"\n[lib]\npath = \"lib.rs\"\n[workspace]\n\
              [dependencies]\n{name} = \"{requirement}\"\n"
@@ -136,9 +136,11 @@ impl Package {
 
 /// A folder to build in. Cargo and rustup obey files in every folder above it, so it must not be in the system's temp
 /// folder, where other users and confined commands can write.
-pub(super) fn scratch_in(agent_folder: &Path) -> Result<TempDir> {
-    let made = create_private_folder(agent_folder).and_then(|()| TempDir::with_prefix_in("build-", agent_folder));
-    made.map_err(cannot("write in", agent_folder))
+pub(super) fn scratch_in(agent_folder: &Path, name: &str) -> Result<TempDir> {
+    // What an interrupted build left. If it cannot be removed, making the folder says so.
+    let _ = std::fs::remove_dir_all(agent_folder.join(name));
+    let make = |()| tempfile::Builder::new().prefix(name).rand_bytes(0).tempdir_in(agent_folder);
+    create_private_folder(agent_folder).and_then(make).map_err(cannot("make", &agent_folder.join(name)))
 }
 
 pub(super) fn cargo(folder: &Path) -> Command {

@@ -60,7 +60,7 @@ impl SelfUpdate<'_> {
     }
 
     fn build(&self, release: &Release) -> Result<Vec<u8>> {
-        let root = scratch_in(self.agent_folder)?;
+        let root = scratch_in(self.agent_folder, "update-build")?;
         let source = format!("{}/{}", self.hosts.github.trim_end_matches('/'), self.repository.slug());
         let mut install = cargo(root.path());
         install
