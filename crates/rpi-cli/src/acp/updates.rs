@@ -63,7 +63,7 @@ pub(super) fn call_changed(
 }
 
 pub(super) fn usage(meter: &Meter) -> Value {
-    let cost = json!({ "amount": meter.usage.cost.total, "currency": "USD" });
+    let cost = meter.usage.known_cost().map(|amount| json!({ "amount": amount, "currency": "USD" }));
     json!({ "sessionUpdate": "usage_update", "used": meter.context_tokens, "size": meter.window, "cost": cost })
 }
 
