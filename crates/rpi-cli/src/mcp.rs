@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rpi_ai::Secrets;
 use rpi_extensions::mcp::{McpFile, ServerConfig};
+use rpi_protocol::Error;
 use serde_json::{Value, json};
 
 use crate::args::McpAction;
@@ -24,15 +25,8 @@ pub(crate) fn servers(
 ) -> Vec<(String, ServerConfig)> {
     let mut servers = BTreeMap::new();
     for file in files.iter().rev() {
-        match jsonc::read::<McpFile>(file) {
-            Ok(read) if read.value.mcp_servers.is_empty() => {
-                let stray = read.unknown_keys.iter().find(|key| !key.starts_with('$'));
-                warnings
-                    .extend(stray.map(|key| {
-                        format!("{}: `{key}` means nothing; servers go under `mcpServers`", file.display())
-                    }));
-            }
-            Ok(mut read) => servers.append(&mut read.value.mcp_servers),
+        match read(file, warnings) {
+            Ok(mut declared) => servers.append(&mut declared),
             Err(error) => warnings.push(error.message),
         }
     }
@@ -85,23 +79,33 @@ pub(crate) fn run(env: &Environment, action: McpAction) -> Result<(), Failure> {
             }
             Err(Failure::new(format!("there is no MCP server `{name}`; `rpi mcp list` shows them")))
         }
-        McpAction::List => {
-            let mut rows = Vec::new();
-            let scope = if trust::is_given(env) { "project" } else { "project, not trusted" };
-            for (file, scope) in project.iter().map(|file| (file, scope)).chain([(&global, "global")]) {
-                rows.extend(jsonc::read::<McpFile>(file)?.value.mcp_servers.into_iter().map(|(name, config)| {
-                    let state = format!("{scope}{}", if config.is_off() { ", disabled" } else { "" });
-                    let target: Vec<_> = config.command.into_iter().chain(config.url).chain(config.args).collect();
-                    [name, state, target.join(" ")]
-                }));
-            }
-            console::print(&if rows.is_empty() {
-                "There are no MCP servers.".to_owned()
-            } else {
-                console::table(&rows)
-            })
+        McpAction::List => list(env, project.as_deref(), &global),
+    }
+}
+
+fn read(file: &Path, warnings: &mut Vec<String>) -> Result<BTreeMap<String, ServerConfig>, Error> {
+    let jsonc::Loaded::<McpFile> { value, unknown_keys } = jsonc::read(file)?;
+    if let Some(key) = unknown_keys.iter().find(|key| !key.starts_with('$') && value.mcp_servers.is_empty()) {
+        warnings.push(format!("{}: `{key}` means nothing; servers go under `mcpServers`", file.display()));
+    }
+    Ok(value.mcp_servers)
+}
+
+fn list(env: &Environment, project: Option<&Path>, global: &Path) -> Result<(), Failure> {
+    let (mut rows, mut warnings) = (Vec::new(), Vec::new());
+    let scope = if trust::is_given(env) { "project" } else { "project, not trusted" };
+    for (file, scope) in project.map(|file| (file, scope)).into_iter().chain([(global, "global")]) {
+        for (name, config) in read(file, &mut warnings)? {
+            let state = format!("{scope}{}", if config.is_off() { ", disabled" } else { "" });
+            let target = match config.command.or(config.url).filter(|it| !it.trim().is_empty()) {
+                Some(first) => [vec![first], config.args].concat().join(" "),
+                None => "(it has neither a command nor a url)".to_owned(),
+            };
+            rows.push([name, state, target]);
         }
     }
+    warnings.iter().for_each(|warning| console::warn(warning));
+    console::print(&if rows.is_empty() { "There are no MCP servers.".to_owned() } else { console::table(&rows) })
 }
 
 fn change(env: &Environment, file: &Path, name: &str, value: &Value) -> Result<bool, Failure> {

@@ -23,8 +23,13 @@ pub(crate) struct Loaded<T> {
 
 /// An absent or empty file gives the default. An error names the file, the line and the key.
 pub(crate) fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<Loaded<T>, Error> {
+    let text = text(path)?;
+    // Serde would take a list for a struct's fields in order.
+    if text.trim_start().starts_with('[') {
+        return Err(bad_config(format!("{}: it holds a list, and must hold an object in {{ }}", path.display())));
+    }
     let loaded: Option<Loaded<T>> =
-        jsonc_parser::parse_to_serde_value(&text(path)?, &options()).map_err(|error| invalid(path, &error))?;
+        jsonc_parser::parse_to_serde_value(&text, &options()).map_err(|error| invalid(path, &text, &error))?;
     Ok(loaded.unwrap_or_default())
 }
 
@@ -39,7 +44,8 @@ pub(crate) fn set(path: &Path, keys: &[&str], value: &Value) -> Result<bool, Err
     // A file that is a link into the user's dotfiles stays one.
     let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let _turn = take_turn(path).map_err(failed)?;
-    let root = CstRootNode::parse(&text(path)?, &options()).map_err(|error| invalid(path, &error))?;
+    let text = text(path)?;
+    let root = CstRootNode::parse(&text, &options()).map_err(|error| invalid(path, &text, &error))?;
     let (last, parents) = keys.split_last().expect("a key is given");
     let object = root
         .object_value_or_create()
@@ -80,14 +86,42 @@ fn text(path: &Path) -> Result<String, Error> {
     }
 }
 
-fn invalid(path: &Path, error: &ParseError) -> Error {
+fn invalid(path: &Path, text: &str, error: &ParseError) -> Error {
     // An error that passed through `Loaded` already ends with its own, more exact, position.
     let problem = if let ParseErrorKind::Custom(problem) = error.kind() { problem.clone() } else { error.to_string() };
     // A string in the wrong place may well be a key.
     let quoted = problem.split_once("string \"").and_then(|(before, rest)| Some((before, rest.rsplit_once('"')?)));
     let shown =
         quoted.filter(|(_, (text, _))| text.len() >= 16).map(|(before, (_, after))| format!("{before}string{after}"));
-    bad_config(format!("{}: {}", path.display(), shown.unwrap_or(problem)))
+    let advice = advice(text).map(|advice| format!(". {advice}")).unwrap_or_default();
+    bad_config(format!("{}: {}{advice}", path.display(), in_json_terms(shown.unwrap_or(problem))))
+}
+
+/// Serde names the Rust type that it expected.
+fn in_json_terms(problem: String) -> String {
+    let Some((before, expected)) = problem.rsplit_once(", expected ") else { return problem };
+    let (kind, position) = expected.split_at(expected.find(" on line ").unwrap_or(expected.len()));
+    let kind = match kind {
+        "u16" | "u32" | "u64" | "usize" => "a whole number of 0 or more",
+        "f64" => "a number",
+        "a sequence" => "a list",
+        _ if kind == "a map" || kind.starts_with("struct ") => "an object",
+        _ => kind,
+    };
+    format!("{before}, expected {kind}{position}")
+}
+
+/// For the faults of syntax that are hard to see.
+fn advice(text: &str) -> Option<&'static str> {
+    let error = CstRootNode::parse(text, &options()).err()?;
+    let message = error.to_string();
+    match text.get(error.range().start..)?.chars().next()? {
+        _ if message.contains("escape") || message.contains("hex digits") => Some("Write each backslash twice"),
+        '“' | '”' | '‘' | '’' | '„' => Some("Use straight quotes, not curly ones"),
+        '`' => Some("Remove the Markdown fence"),
+        '#' => Some("Start a comment with //"),
+        _ => None,
+    }
 }
 
 fn take_turn(path: &Path) -> io::Result<std::fs::File> {

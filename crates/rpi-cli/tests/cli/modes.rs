@@ -212,3 +212,27 @@ fn config_errors_name_file_line_and_key() {
     scratch.global("auth.json", format!("{{\"openai\": \"{KEY}\"}}"));
     assert!(!scratch.run(&["-p", "hi"]).fails(2, "auth.json: openai: ").stderr.contains(KEY));
 }
+
+#[test]
+fn a_slip_that_is_hard_to_see_is_named() {
+    let scratch = Scratch::new();
+    for (text, cause) in [
+        ("{“theme”: “dark”}", "straight quotes"),
+        ("{\"theme\": “dark”}", "straight quotes"),
+        ("```json\n{}\n```", "Markdown fence"),
+        ("# mine\n{}", "comment with //"),
+        (r#"{"sessionDir": "C:\Users"}"#, "backslash twice"),
+        (r#"{"sessionDir": "C:\users"}"#, "backslash twice"),
+        ("[]", "must hold an object"),
+        (r#"{"retry": true}"#, "expected an object on line 1"),
+        (r#"{"retry": {"maxRetries": "3"}}"#, "expected a whole number"),
+        (r#"{"defaultTools": "read"}"#, "expected a list"),
+    ] {
+        scratch.global("settings.json", text);
+        scratch.run(&["sessions"]).fails(2, cause);
+    }
+    scratch.global("mcp.json", r#"{"mcpservers": {"a": {"command": "x"}}}"#);
+    scratch.run(&["mcp", "list"]).warns("servers go under `mcpServers`");
+    scratch.global("mcp.json", r#"{"mcpServers": {"a": {"cmd": "x"}}}"#);
+    assert!(scratch.run(&["mcp", "list"]).ok().stdout.contains("neither a command nor a url"));
+}
