@@ -88,10 +88,15 @@ impl Call {
 
 /// Runs `work` on a thread where it may block. A panic carries on in the caller.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+    let (done, result) = oneshot::channel();
+    // Behind one type, so that the binary holds one copy of Tokio's task and not one for each caller.
+    let job: Box<dyn FnOnce() + Send> = Box::new(move || _ = done.send(work()));
+    if let Err(Ok(panic)) = tokio::task::spawn_blocking(job).await.map_err(tokio::task::JoinError::try_into_panic) {
+        std::panic::resume_unwind(panic);
+    }
+    match result.await {
         Ok(value) => value,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The runtime is shutting down, and is about to drop the caller.
-        Err(Err(_)) => std::future::pending().await,
+        Err(_) => std::future::pending().await,
     }
 }

@@ -34,8 +34,7 @@ impl<'a> Stored<'a> {
 
     /// What to send to `model`. It holds no custom messages: what the model sees of those is the user's.
     pub fn repaired(self, model: &Model) -> Vec<Message> {
-        let turns = History::default().repair(model, self.0).into_iter();
-        turns.flat_map(|(index, turn)| turn.into_messages(&self.0[index])).collect()
+        History::default().repair(model, self.0).flat_map(|(index, turn)| turn.into_messages(&self.0[index])).collect()
     }
 }
 
@@ -61,7 +60,7 @@ pub(crate) struct CallResult<'a> {
     pub id: String,
     pub name: String,
     /// Never blank.
-    pub text: String,
+    pub text: Cow<'a, str>,
     pub images: Vec<&'a Image>,
     pub is_error: bool,
 }
@@ -139,10 +138,13 @@ pub(crate) struct History {
 
 impl History {
     /// The turns of `messages`, each with the index of the message that it starts at.
-    pub fn repair<'a>(&mut self, model: &Model, messages: &'a [Arc<Message>]) -> Vec<(usize, Turn<'a>)> {
-        let mut turns = Vec::new();
-        for (index, message) in messages.iter().enumerate() {
-            let new = match &**message {
+    pub fn repair<'a>(
+        &mut self,
+        model: &Model,
+        messages: &'a [Arc<Message>],
+    ) -> impl Iterator<Item = (usize, Turn<'a>)> {
+        messages.iter().enumerate().flat_map(move |(index, message)| {
+            let mut new = match &**message {
                 Message::User(user) => {
                     let parts = match &user.content {
                         Content::Text(text) if is_blank(text) => Vec::new(),
@@ -162,12 +164,11 @@ impl History {
                 Message::ToolResult(_) => Vec::new(),
             };
             if !self.started && matches!(new.first(), Some(Turn::Assistant(_))) {
-                turns.push((index, user_says("(the start of this conversation is missing)")));
+                new.insert(0, user_says("(the start of this conversation is missing)"));
             }
             self.started |= !new.is_empty();
-            turns.extend(new.into_iter().map(|turn| (index, turn)));
-        }
-        turns
+            new.into_iter().map(move |turn| (index, turn))
+        })
     }
 
     fn answer<'a>(&mut self, model: &Model, answer: &'a AssistantMessage, later: &'a [Arc<Message>]) -> Vec<Turn<'a>> {
@@ -264,7 +265,7 @@ fn interrupted(answer: &AssistantMessage) -> Vec<Turn<'_>> {
 
 fn call_result<'a>(model: &Model, id: String, name: String, stored: Option<&'a ToolResultMessage>) -> CallResult<'a> {
     let Some(stored) = stored else {
-        return CallResult { id, name, text: NO_RESULT.to_owned(), images: Vec::new(), is_error: true };
+        return CallResult { id, name, text: NO_RESULT.into(), images: Vec::new(), is_error: true };
     };
     let (mut texts, mut images) = (Vec::new(), Vec::new());
     for part in parts(model, &stored.content) {
@@ -274,7 +275,7 @@ fn call_result<'a>(model: &Model, id: String, name: String, stored: Option<&'a T
         }
     }
     let placeholder = if images.is_empty() { "(no output)" } else { "(an image)" };
-    let text = if texts.is_empty() { placeholder.to_owned() } else { texts.join("\n") };
+    let text = if texts.len() > 1 { texts.join("\n").into() } else { texts.pop().unwrap_or(placeholder.into()) };
     CallResult { id, name, text, images, is_error: stored.is_error }
 }
 

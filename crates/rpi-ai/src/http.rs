@@ -268,7 +268,7 @@ fn decode(decoder: &mut dyn Decoder, data: &[u8], draft: &mut Draft, provider: &
     if draft.is_finished() {
         return Ok(());
     }
-    let text = String::from_utf8_lossy(data);
+    let text = encoding_rs::UTF_8.decode_without_bom_handling(data).0;
     match decoder.event(&text, draft) {
         Ok(()) => draft.check_size(),
         Err(EventError::Failed(error)) => Err(error),

@@ -121,6 +121,10 @@ impl Api {
     pub(crate) fn url(self, base_url: &str, endpoint: &str) -> String {
         let (base, query) = base_url.split_at(base_url.find('?').unwrap_or(base_url.len()));
         let base = base.trim_end_matches('/');
+        // People paste the whole address of the endpoint, and then its version is as the server wants it.
+        if let Some(base) = base.strip_suffix(crate::wire::of(self).endpoint()).filter(|base| base.ends_with('/')) {
+            return format!("{base}{endpoint}{query}");
+        }
         let is_version = |part: &str| part.strip_prefix('v').is_some_and(|rest| rest.starts_with(char::is_numeric));
         let versioned = match self {
             Self::AnthropicMessages => base.ends_with("/v1"),
@@ -169,6 +173,8 @@ mod tests {
         check(Api::AnthropicMessages, "https://h/", "https://h/v1/x");
         check(Api::AnthropicMessages, "https://h/v1", "https://h/v1/x");
         check(Api::AnthropicMessages, "https://h/v1/team/anthropic", "https://h/v1/team/anthropic/v1/x");
+        check(Api::AnthropicMessages, "https://h/v1/messages", "https://h/v1/x");
+        check(Api::OpenAiCompletions, "https://h/gpt/chat/completions/?a=1", "https://h/gpt/x?a=1");
         check(Api::OpenAiCompletions, "http://v2.host:1", "http://v2.host:1/v1/x");
         check(Api::OpenAiCompletions, "https://h/v1beta/openai/", "https://h/v1beta/openai/x");
         check(Api::OpenAiResponses, "https://h/openai/v1?api-version=2", "https://h/openai/v1/x?api-version=2");

@@ -167,7 +167,7 @@ fn result(model: &Model, result: &CallResult<'_>) -> Value {
     if model.compat.requires_tool_result_name == Some(true) {
         message["name"] = json!(result.name);
     }
-    message["content"] = content(&[Part::Text(result.text.as_str().into())], Completions.marks_cache(model));
+    message["content"] = content(&[Part::Text(result.text.as_ref().into())], Completions.marks_cache(model));
     message
 }
 

@@ -88,7 +88,7 @@ fn part(part: &Part<'_>) -> Value {
 fn result(result: &CallResult<'_>) -> Value {
     let mut item = json!({ "type": "function_call_output", "call_id": result.id, "output": result.text });
     if !result.images.is_empty() {
-        let text = part(&Part::Text(result.text.as_str().into()));
+        let text = part(&Part::Text(result.text.as_ref().into()));
         item["output"] = [text].into_iter().chain(result.images.iter().map(|picture| image(picture))).collect();
     }
     item
