@@ -52,9 +52,7 @@ fn rpi_0_16s_forks_branches_and_compactions_resume_from_a_trusted_project() {
         entry("e", says("3")),
     ];
     scratch.write(".rpi/sessions/any/name.jsonl", version_4(lines));
-    scratch
-        .run(&["-a", "-c", "-p", "four"])
-        .warns("This session used p/x, which is not available. It goes on with local/m.");
+    scratch.run(&["-a", "-c", "--model", "local/m", "-p", "four"]).ok();
     let seen = server.last().transcript();
     assert!(seen[0].contains("<summary>\nGist.\n</summary>"));
     assert_eq!(seen[1..], ["U two", "A 2", "U three", "A 3", "U four"]);
@@ -66,7 +64,7 @@ fn a_run_that_died_in_a_tool_is_closed_and_not_run_again() {
     let started = json!({ "kind": "record", "type": "operation_started", "id": "run", "lane": "main", "intent": { "kind": "run" } });
     let call = json!([{ "type": "toolCall", "id": "c|1", "name": "bash", "arguments": { "command": "touch again" } }]);
     scratch.write("old.jsonl", version_4(vec![started, entry("a", user("go")), entry("b", answer(call, "tooluse"))]));
-    scratch.run(&["--session", "old.jsonl", "-p", "on"]).ok();
+    scratch.run(&["--session", "old.jsonl", "--model", "local/m", "-p", "on"]).ok();
     assert!(server.last().results()[0].contains("outcome is unknown") && !scratch.project.join("again").exists());
     assert!(
         json_lines(&scratch.read("old.jsonl"))
@@ -106,7 +104,7 @@ fn a_pi_session_is_imported_and_left_untouched() {
     let source = file([json!({ "type": "session", "version": 3, "id": "pi" })].into_iter().chain(linked))
         .replace("LONE", "\\ud83d");
     scratch.write("pi.jsonl", &source);
-    scratch.run(&["--session", "pi.jsonl", "-p", "on"]).ok();
+    scratch.run(&["--session", "pi.jsonl", "--model", "local/m", "-p", "on"]).ok();
     assert_eq!(
         server.last().transcript()[1..],
         ["U kept", "call read", "T half \u{fffd}", "U I ran `ls`:\n```\na\n```", "U a note", "U on"]

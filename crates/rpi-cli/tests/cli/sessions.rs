@@ -247,3 +247,16 @@ fn a_listing_keeps_long_sessions_names_and_gets_past_damaged_files() {
     assert_eq!(rows, [json!(["named", "Kept", "short"]), json!(["plain", null, "first prompt"])]);
     assert!(scratch.run(&["sessions"]).ok().stdout.starts_with("named  just now  Kept\n"));
 }
+
+#[test]
+fn a_session_never_moves_to_another_provider_unattended() {
+    let (scratch, server) = echoing(Api::Messages);
+    scratch.run(&["-p", "private"]).ok();
+    let models = scratch.read(scratch.home.join(".rpi/agent/models.json"));
+    scratch.global("models.json", models.replace("\"local\"", "\"other\""));
+    scratch.run(&["-c", "-p", "on"]).fails(2, "used local/m, which is not available");
+    assert_eq!(server.requests().len(), 1);
+    scratch.run(&["--fork", scratch.session().to_str().unwrap(), "--model", "other/m", "-p", "on"]).ok();
+    let first = scratch.sessions().remove(0);
+    crate::tools::tui(&scratch, &["--session", first.to_str().unwrap()]).wait_for("It goes on with other/m");
+}

@@ -46,18 +46,26 @@ impl Session {
         if wanted.is_some() {
             return self.connect(wanted).or_else(|error| self.go_without_model(error));
         }
-        let recorded = recorded.model.map(|(provider, id)| format!("{provider}/{id}"));
-        if recorded.is_some() && recorded != self.model_id() {
-            // A failure shows below, as another model being in use.
-            let _ = self.connect(recorded.as_deref());
+        let Some((provider, id)) = recorded.model else { return self.connect_unless_connected() };
+        let old = format!("{provider}/{id}");
+        if self.model_id().as_ref() == Some(&old) {
+            return Ok(());
         }
-        if self.model.is_err() {
-            self.connect(None).or_else(|error| self.go_without_model(error))?;
-        }
-        if let Some((old, new)) = recorded.zip(self.model_id()).filter(|(old, new)| old != new) {
-            self.warn(format!("This session used {old}, which is not available. It goes on with {new}."));
+        let Err(why) = self.connect(Some(&old)) else { return Ok(()) };
+        self.connect_unless_connected()?;
+        let Ok(new) = self.model.as_ref().map(|model| model.provider.model()) else { return Ok(()) };
+        let lost = format!("This session used {old}, which is not available");
+        if self.attended || new.provider == provider {
+            self.warn(format!("{lost}. It goes on with {}.", new.full_id()));
+        } else {
+            // Nobody would see a warning before the conversation had gone to another provider.
+            self.model = Err(Error::new(ErrorCode::NoCredential, format!("{lost} ({why}). Choose one with --model")));
         }
         Ok(())
+    }
+
+    fn connect_unless_connected(&mut self) -> Result<(), Error> {
+        if self.model.is_ok() { Ok(()) } else { self.connect(None).or_else(|error| self.go_without_model(error)) }
     }
 
     /// A missing credential does not stop a session from opening, since a client can supply one.

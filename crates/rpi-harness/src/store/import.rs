@@ -53,9 +53,12 @@ struct Import {
 }
 
 impl Import {
-    /// `None` if the node is malformed.
+    /// `None` if the node is malformed, or repeats an id.
     fn take(&mut self, mut node: Value) -> Option<()> {
         let id = node["id"].as_str()?.to_owned();
+        if self.kept_as.contains_key(&id) {
+            return None;
+        }
         let known = |parent: &str| self.kept_as.get(parent).cloned().unwrap_or_else(|| self.leaf.clone());
         let parent_id = node["parentId"].as_str().and_then(known);
         self.leaf.clone_from(&parent_id);
