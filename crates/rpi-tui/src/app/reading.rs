@@ -16,6 +16,8 @@ use crate::transcript::{Feed, Item, Ledger};
 /// The first page is small, so that something shows at once.
 const FIRST_PAGE: usize = 200;
 const PAGE: usize = 2_000;
+/// An unfinished answer is drawn whole, so one of more bytes is drawn again only once it has grown by a share.
+const LONG_ANSWER: usize = 32_000;
 
 pub struct Reading {
     reader: Reader,
@@ -29,19 +31,26 @@ struct Source {
     ledger: Ledger,
     /// Whether the first page has come. It holds every entry that was announced before it.
     loaded: bool,
+    /// The length of the unfinished answer that the reader has.
+    unfinished: usize,
 }
 
 impl Reading {
     pub fn add(&mut self, entry: &Arc<Entry>) {
         if let Some(source) = self.source.as_mut().filter(|source| source.loaded) {
             source.entries.push_back(entry.clone());
+            source.unfinished = 0;
             self.reader.document.append(source.ledger.items(entry));
         }
     }
 
     pub fn draw(&mut self, size: Size, feed: &Feed, keys: &Keymap, alert: Option<&str>) -> Live {
-        if self.source.as_ref().is_some_and(|source| source.loaded) {
-            self.reader.document.set_unfinished(feed.unfinished_items());
+        if let Some(source) = self.source.as_mut().filter(|source| source.loaded) {
+            let (shown, bytes) = (source.unfinished, feed.unfinished_bytes());
+            if shown < LONG_ANSWER || !(shown..shown + shown / 16).contains(&bytes) {
+                self.reader.document.set_unfinished(feed.unfinished_items());
+                source.unfinished = bytes;
+            }
         }
         self.reader.draw(size, &feed.look, keys, alert)
     }
@@ -79,12 +88,15 @@ impl App {
                 return;
             }
             page.entries.into_iter().rev().for_each(|entry| source.entries.push_front(entry));
-            (source.ledger, source.loaded) = (Ledger::default(), true);
-            let mut items: Vec<_> = source.entries.iter().flat_map(|entry| source.ledger.items(entry)).collect();
-            if app.status.is_none() {
-                items.extend(source.ledger.close_with([]));
+            // Items are made from the oldest entry on, so the pages in between wait for the last.
+            if before.is_none() || !page.has_older {
+                (source.ledger, source.loaded, source.unfinished) = (Ledger::default(), true, 0);
+                let mut items: Vec<_> = source.entries.iter().flat_map(|entry| source.ledger.items(entry)).collect();
+                if app.status.is_none() {
+                    items.extend(source.ledger.close_with([]));
+                }
+                reader.reach_back(items);
             }
-            reader.reach_back(items);
             if let Some(oldest) = source.entries.front().filter(|_| page.has_older).map(|entry| entry.id.clone()) {
                 app.fetch_entries(Some(oldest), PAGE);
             }

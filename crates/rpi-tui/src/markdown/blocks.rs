@@ -1,31 +1,86 @@
 //! Draws one unit of markdown.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Tag, TagEnd, TextMergeWithOffset};
 
+use super::cut::Cut;
 use super::table::Table;
-use super::{line_start, parser};
+use super::{blank_above, line_start, parser, start_of};
 use crate::highlight::Lexer;
 use crate::text::{Line, Style};
 use crate::theme::Token;
 
-/// The unit's lines, and whether it is of a kind that always stands apart from its neighbours.
-pub fn draw(source: &str, width: usize) -> (Vec<Line>, bool) {
+/// A unit, or its part between two cuts.
+pub struct Part {
+    pub lines: Vec<Line>,
+    /// It is of a kind that always stands apart from its neighbours.
+    pub apart: bool,
+    /// Lines of the same unit came before.
+    pub goes_on: bool,
+    pub carry: Option<Carry>,
+}
+
+/// What was under way at a cut.
+#[derive(Clone)]
+pub struct Carry {
+    /// The length of the cut's context.
+    pub context: usize,
+    has_lines: bool,
+    line: Line,
+    margins: Vec<(Line, Line)>,
+    code: Option<Lexer>,
+    columns: Option<Vec<usize>>,
+}
+
+pub fn draw(source: &str, mut carry: Option<Carry>, cut: Option<&Cut>, width: usize) -> Part {
     let parser = parser(source);
     // The links that use a definition are in other units, so it is shown for the reader to look up.
     let mut definitions: Vec<_> = parser.reference_definitions().iter().map(|(_, link)| link.span.clone()).collect();
     definitions.sort_by_key(|span| span.start);
-    let mut writer = Writer { source, width, ..Writer::default() };
-    for (event, range) in TextMergeWithOffset::new(parser.into_offset_iter()) {
+    let goes_on = carry.as_ref().is_some_and(|carry| carry.has_lines);
+    let (mut writer, mut context_lines) = (Writer { source, width, ..Writer::default() }, 0);
+    let events = before(cut.map_or(usize::MAX, |cut| cut.at), source, parser.into_offset_iter());
+    for (event, range) in TextMergeWithOffset::new(events) {
+        let is_new = |carry: &mut Carry| match event {
+            Event::Start(_) => start_of(source, range.clone()) >= carry.context,
+            Event::End(_) => false,
+            _ => range.end > carry.context,
+        };
+        if let Some(carry) = carry.take_if(is_new) {
+            context_lines = writer.resume(carry);
+        }
         writer.event(event, range.start);
     }
     for span in definitions {
         writer.start_block(span.start);
         writer.text(&source[span], Token::MdLinkUrl.into());
     }
+    let carry = cut.map(|cut| writer.pause(cut));
     writer.end_line();
-    (writer.lines, writer.apart)
+    let lines = writer.lines.split_off(context_lines);
+    let carry = carry.map(|carry| Carry { has_lines: goes_on || !lines.is_empty(), ..carry });
+    Part { lines, apart: writer.apart, goes_on, carry }
+}
+
+/// The events before byte `end`. Blocks that go on past it are left open.
+fn before<'a>(
+    end: usize,
+    source: &'a str,
+    events: impl Iterator<Item = (Event<'a>, Range<usize>)>,
+) -> impl Iterator<Item = (Event<'a>, Range<usize>)> {
+    events.scan(false, move |ended, (event, range)| match event {
+        _ if *ended => None,
+        Event::End(_) => Some((event, range)),
+        Event::Start(_) if start_of(source, range.clone()) >= end => None,
+        _ if range.start >= end => None,
+        Event::Text(_) if range.end > end => {
+            *ended = true;
+            Some((Event::Text(source[range.start..end].into()), range.start..end))
+        }
+        _ => Some((event, range)),
+    })
 }
 
 /// The line above or below code.
@@ -53,11 +108,43 @@ struct Writer<'a> {
     link: Option<(Rc<str>, usize)>,
     code: Option<Lexer>,
     table: Option<Table>,
+    /// The widths of the open table's columns in the part before.
+    columns: Option<Vec<usize>>,
     /// The source line on which the last block started.
     block_line: usize,
 }
 
 impl Writer<'_> {
+    /// Writes all but the row that the text after `cut` goes on in.
+    fn pause(&mut self, cut: &Cut) -> Carry {
+        let mut line = Line::default();
+        if cut.in_line {
+            let rows;
+            (rows, line) = std::mem::take(&mut self.line).wrap_unfinished(self.room());
+            self.write(rows);
+        }
+        self.end_line();
+        let (context, columns) = (cut.context.len(), self.end_table());
+        Carry { context, has_lines: false, line, margins: self.margins.clone(), code: self.code, columns }
+    }
+
+    /// Returns how many lines the context has drawn.
+    fn resume(&mut self, carry: Carry) -> usize {
+        (self.line, self.columns) = (carry.line, carry.columns.filter(|_| self.table.is_some()));
+        self.code = self.code.map(|fresh| carry.code.unwrap_or(fresh));
+        self.margins.iter_mut().zip(carry.margins).for_each(|(margin, carried)| *margin = carried);
+        // A block after a blank line gets one only below other lines.
+        self.lines.push(Line::default());
+        self.lines.len()
+    }
+
+    /// Writes the open table, and returns the widths of its columns.
+    fn end_table(&mut self) -> Option<Vec<usize>> {
+        let (rows, columns) = self.table.take()?.draw(self.room(), self.columns.take());
+        self.write(rows);
+        Some(columns)
+    }
+
     fn event(&mut self, event: Event<'_>, offset: usize) {
         let style = self.styles.last().copied().unwrap_or_default();
         match event {
@@ -155,10 +242,7 @@ impl Writer<'_> {
                 self.write(vec![fence("")]);
             }
             TagEnd::TableCell => self.table.iter_mut().for_each(|table| table.push(std::mem::take(&mut self.line))),
-            TagEnd::Table => {
-                let rows = self.table.take().map(|table| table.draw(self.room()));
-                self.write(rows.unwrap_or_default());
-            }
+            TagEnd::Table => drop(self.end_table()),
             // The target is always in sight, so that a link's text cannot mislead.
             TagEnd::Link | TagEnd::Image => {
                 if let Some((url, _)) = self.link.take().filter(|(url, at)| self.line.text().get(*at..) != Some(url)) {
@@ -185,8 +269,7 @@ impl Writer<'_> {
     fn start_block(&mut self, offset: usize) {
         self.end_line();
         let start = line_start(self.source, offset);
-        let above = self.source[..start].lines().next_back();
-        let blank_above = above.is_some_and(|line| line.trim_matches([' ', '\t', '>']).is_empty());
+        let blank_above = blank_above(self.source, start).is_some();
         if std::mem::replace(&mut self.block_line, start) != start && blank_above && !self.lines.is_empty() {
             self.lines.push(self.margin(|(_, later)| later));
         }
@@ -200,6 +283,9 @@ impl Writer<'_> {
     }
 
     fn write(&mut self, rows: Vec<Line>) {
+        if rows.is_empty() {
+            return;
+        }
         self.lines.extend(Line::indent(rows, &self.margin(|(next, _)| next), &self.margin(|(_, later)| later)));
         self.margins.iter_mut().for_each(|(next, later)| next.clone_from(later));
     }

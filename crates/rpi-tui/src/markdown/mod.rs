@@ -1,23 +1,40 @@
 //! Markdown, drawn as it arrives.
 //!
 //! The source is cut into *units*: top-level blocks, the items of top-level lists, and the lines of top-level code.
-//! Each is drawn by itself, and is finished once a blank line or a whole line of the next ends it. So only the open
-//! unit is ever parsed again, and the result cannot depend on how the stream was split.
+//! Each is drawn by itself, and is finished once a blank line or a whole line of the next ends it. One that grows tall
+//! is finished in parts. So only a few rows are ever parsed again. The source is examined at places that depend on it
+//! alone, so the result cannot depend on how the stream was split.
 
 mod blocks;
+mod cut;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod table;
 
+use std::ops::Range;
+
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
+use self::blocks::Carry;
+use self::cut::Cut;
 use crate::highlight::Lexer;
-use crate::text::Line;
+use crate::text::{self, Line, Style};
+
+/// The source is examined at the end of each line, and inside one after this many bytes.
+const STEP: usize = 256;
+/// An open unit that is longer, and could not be cut, is previewed as plain text.
+const LONGEST_PREVIEW: usize = 16_000;
 
 #[derive(Clone, Default)]
 pub struct Stream {
     /// The text that is not finished yet.
     source: String,
+    /// The bytes since the end of the last line or step.
+    stepped: usize,
+    /// A tall unit that could not be cut is not parsed again until the source has this length.
+    retry_at: usize,
+    /// Set when the open unit has been cut, and the source starts with its context.
+    carry: Option<Carry>,
     fence: Option<Fence>,
     /// Whether the next unit gets a blank line above it. `None` before the first.
     gap: Option<bool>,
@@ -56,24 +73,28 @@ pub fn code_blocks(text: &str) -> Vec<(String, String)> {
 
 impl Stream {
     /// Takes more text, and returns the lines that it finishes.
-    pub fn push(&mut self, text: &str, width: usize) -> Vec<Line> {
+    pub fn push(&mut self, mut text: &str, width: usize) -> Vec<Line> {
         let mut lines = Vec::new();
-        self.source.push_str(text);
-        if let Some(last) = text.rfind('\n') {
-            let mut source = std::mem::take(&mut self.source);
-            let whole_lines = &source[..source.len() - text.len() + last + 1];
-            let used = whole_lines.len() - self.settle(whole_lines, width, &mut lines).len();
-            source.drain(..used);
-            self.source = source;
+        while !text.is_empty() {
+            let step = &text[..text::boundary(text, STEP - self.stepped)];
+            let piece = step.find('\n').map_or(step, |end| &step[..=end]);
+            self.source.push_str(piece);
+            (text, self.stepped) = (&text[piece.len()..], self.stepped + piece.len());
+            if piece.ends_with('\n') || self.stepped >= STEP {
+                self.stepped = 0;
+                self.examine(width, &mut lines);
+            }
         }
         lines
     }
 
     /// How the unfinished text looks so far.
     pub fn preview(&self, width: usize) -> Vec<Line> {
+        let end = &self.source[text::boundary(&self.source, self.source.len().saturating_sub(LONGEST_PREVIEW))..];
         match &self.fence {
-            Some(_) if self.source.is_empty() => Vec::new(),
-            Some(fence) => vec![fence.clone().code(&self.source)],
+            Some(_) if end.is_empty() => Vec::new(),
+            Some(fence) => vec![fence.clone().code(end)],
+            None if end.len() < self.source.len() => text::paragraphs(&Line::default(), end, Style::PLAIN, width),
             None => {
                 // Marks alone do not say yet what they start: a bullet's dash would make a heading of the line above.
                 let mut known = self.clone();
@@ -93,10 +114,37 @@ impl Stream {
     }
 
     fn flush(&mut self, width: usize) -> Vec<Line> {
-        let mut lines = if self.source.is_empty() { Vec::new() } else { self.push("\n", width) };
-        let rest = std::mem::take(&mut self.source);
-        self.unit(&rest, width, &mut lines);
+        let (mut source, mut lines) = (std::mem::take(&mut self.source), Vec::new());
+        if !source.is_empty() && !source.ends_with('\n') {
+            source.push('\n');
+        }
+        let rest = self.settle(&source, width, &mut lines);
+        self.unit(rest, None, width, &mut lines);
         lines
+    }
+
+    /// Draws what can be finished now.
+    fn examine(&mut self, width: usize, lines: &mut Vec<Line>) {
+        let is_tall = |stream: &Self, source: &str| stream.fence.is_none() && cut::is_tall(&source[stream.drawn()..], width);
+        if self.source.len() < self.retry_at || !self.source.ends_with('\n') && !is_tall(self, &self.source) {
+            return;
+        }
+        let source = std::mem::take(&mut self.source);
+        let rest = self.settle(&source, width, lines);
+        self.retry_at = 0;
+        match is_tall(self, rest).then(|| cut::find(rest, self.drawn(), width)) {
+            Some(Some(cut)) => {
+                self.unit(rest, Some(&cut), width, lines);
+                self.source = cut.context + &rest[cut.at..];
+            }
+            Some(None) => (self.source, self.retry_at) = (rest.to_owned(), rest.len() + rest.len() / 8),
+            None => self.source = rest.to_owned(),
+        }
+    }
+
+    /// The bytes of context that the source starts with.
+    fn drawn(&self) -> usize {
+        self.carry.as_ref().map_or(0, |carry| carry.context)
     }
 
     /// Draws the finished units of `source`, and returns the rest.
@@ -104,8 +152,8 @@ impl Stream {
         let source = self.code(source, lines);
         let mut done = 0;
         for (start, info) in unit_starts(source) {
-            let Some(unit) = source.get(done..start) else { continue };
-            self.unit(unit, width, lines);
+            let Some(unit) = source.get(done..start).filter(|unit| unit.len() >= self.drawn()) else { continue };
+            self.unit(unit, None, width, lines);
             done = start;
             if let (Some(info), Some((opener, rest))) = (info, source[start..].split_once('\n')) {
                 lines.extend(self.gap.map(|_| Line::default()));
@@ -131,13 +179,18 @@ impl Stream {
         source
     }
 
-    fn unit(&mut self, source: &str, width: usize, lines: &mut Vec<Line>) {
-        let (drawn, apart) = blocks::draw(source, width);
-        if !drawn.is_empty() {
-            lines.extend(self.gap.filter(|gap| *gap || apart).map(|_| Line::default()));
-            lines.extend(drawn);
-            self.gap = Some(apart || source.lines().next_back().is_some_and(|line| line.trim().is_empty()));
+    /// Draws a unit, or the part of it before `cut`.
+    fn unit(&mut self, source: &str, cut: Option<&Cut>, width: usize, lines: &mut Vec<Line>) {
+        if source.is_empty() {
+            return;
         }
+        let part = blocks::draw(source, self.carry.take(), cut, width);
+        if !part.lines.is_empty() {
+            lines.extend(self.gap.filter(|gap| !part.goes_on && (*gap || part.apart)).map(|_| Line::default()));
+            lines.extend(part.lines);
+            self.gap = Some(part.apart || source.lines().next_back().is_some_and(|line| line.trim().is_empty()));
+        }
+        self.carry = part.carry;
     }
 }
 
@@ -168,7 +221,7 @@ fn parser(source: &str) -> Parser<'_> {
 fn unit_starts(source: &str) -> Vec<(usize, Option<String>)> {
     let (mut starts, mut depth) = (Vec::new(), 0);
     for (event, range) in parser(source).into_offset_iter() {
-        let start = || line_start(source, range.end - source[range.clone()].trim_start().len());
+        let start = || line_start(source, start_of(source, range.clone()));
         match &event {
             Event::Start(Tag::List(_)) | Event::End(TagEnd::List(_)) => continue,
             Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(info))) if depth == 0 => {
@@ -192,6 +245,17 @@ fn unit_starts(source: &str) -> Vec<(usize, Option<String>)> {
 
 fn line_start(source: &str, offset: usize) -> usize {
     source[..offset].rfind(['\n', '\r']).map_or(0, |end| end + 1)
+}
+
+/// A block's range may begin with the blanks before it.
+fn start_of(source: &str, range: Range<usize>) -> usize {
+    range.end - source[range].trim_start().len()
+}
+
+/// The line above the one that starts at `line`, if it holds no text.
+fn blank_above(source: &str, line: usize) -> Option<&str> {
+    let above = source[..line].split_inclusive('\n').next_back();
+    above.filter(|above| above.trim_matches([' ', '\t', '>', '\r', '\n']).is_empty())
 }
 
 #[cfg(test)]

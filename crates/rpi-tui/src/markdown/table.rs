@@ -24,27 +24,34 @@ impl Table {
         self.cells.push(cell);
     }
 
-    /// A grid, or where none fits, each row as a list of labelled values.
-    pub fn draw(&self, width: usize) -> Vec<Line> {
+    /// A grid and the widths of its columns, or where none fits, each row as a list of labelled values.
+    ///
+    /// `before` has the widths of an earlier part of the table. Where they still do, the head is not repeated.
+    pub fn draw(&self, width: usize, before: Option<Vec<usize>>) -> (Vec<Line>, Vec<usize>) {
         let rows: Vec<_> = self.cells.chunks(self.alignments.len().max(1)).collect();
-        let Some(widths) = self.column_widths(width) else { return records(&rows, width) };
+        let widths = self.column_widths(width, before.as_deref().unwrap_or_default());
+        let goes_on = widths.is_some() && widths == before;
+        let mut lines = Vec::from_iter((before.is_some() && !goes_on).then(Line::default));
+        let Some(widths) = widths else { return ([lines, records(&rows, width)].concat(), Vec::new()) };
         let rule = widths.iter().map(|width| "─".repeat(*width)).collect::<Vec<_>>().join("─┼─");
         let drawn: Vec<_> = rows.iter().map(|row| self.row(row, &widths)).collect();
         let wraps = drawn.iter().any(|row| row.len() > 1);
-        let mut lines = Vec::new();
-        for (index, row) in drawn.into_iter().enumerate() {
-            if index == 1 || index > 1 && wraps {
+        for (index, row) in drawn.into_iter().enumerate().skip(usize::from(goes_on)) {
+            if index == 1 && !goes_on || index > 0 && wraps {
                 lines.push(Line::of(&rule, Token::Border));
             }
             lines.extend(row);
         }
-        lines
+        (lines, widths)
     }
 
     /// Narrow columns keep their width, and the wide ones share what is left.
-    fn column_widths(&self, width: usize) -> Option<Vec<usize>> {
+    fn column_widths(&self, width: usize, least: &[usize]) -> Option<Vec<usize>> {
         let count = self.alignments.len();
-        let widest = |column| self.cells.iter().skip(column).step_by(count).map(Line::width).max().unwrap_or(0);
+        let widest = |column: usize| {
+            let cells = self.cells.iter().skip(column).step_by(count).map(Line::width);
+            cells.chain(least.get(column).copied()).max().unwrap_or(0)
+        };
         let natural: Vec<_> = (0..count).map(widest).collect();
         let room = width.checked_sub(count.saturating_sub(1) * crate::text::width(SEPARATOR))?;
         let capped = |cap: usize| natural.iter().map(move |width| cap.min(*width));

@@ -74,8 +74,8 @@ impl Document {
         let mut rows = Vec::new();
         for item in top.item..self.len() {
             let (lines, skipped) = (self.item_rows(item), if item == top.item { top.row } else { 0 });
-            let placed = lines.iter().enumerate().map(|(row, line)| (Place { item, row }, line));
-            rows.extend(placed.skip(skipped).take(count - rows.len()).map(|(place, line)| (place, line.clone())));
+            let placed = (skipped..lines.len()).take(count - rows.len());
+            rows.extend(placed.map(|row| (Place { item, row }, lines[row].clone())));
             if rows.len() == count {
                 break;
             }

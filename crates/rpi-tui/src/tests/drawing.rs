@@ -24,6 +24,19 @@ fn a_paragraph_taller_than_the_window_arrives_whole() {
 }
 
 #[test]
+fn the_start_of_a_tall_block_is_in_the_scrollback_while_it_streams() {
+    let mut rig = Rig::new(40, 24);
+    rig.start_run("go");
+    rig.stream(&(0..400).map(|word| format!("word{word} ")).collect::<String>());
+    rig.sees_all(&["› go\n\nword0 word1 ", "word399"]);
+
+    let mut rig = Rig::new(40, 24);
+    rig.start_run("go");
+    rig.stream(&format!("|a|b|\n|-|-|\n{}", "|1|2|\n".repeat(30)));
+    rig.sees("› go\n… 20 earlier rows to follow\n1 │ 2");
+}
+
+#[test]
 fn wide_characters_and_full_rows_cause_no_drift() {
     let mut rig = Rig::new(16, 10);
     let rows = "abcdefghijklmnop\n缓存缓存缓存缓存\n🙂🙂🙂🙂🙂🙂🙂🙂\ne\u{301}bcdefghijklmnop";

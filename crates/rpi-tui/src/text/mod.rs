@@ -163,6 +163,11 @@ pub fn width(text: &str) -> usize {
     text.graphemes(true).map(|grapheme| if grapheme == "\t" { TAB.len() } else { grapheme.width() }).sum()
 }
 
+/// The first place at or after byte `at` where `text` can be cut.
+pub fn boundary(text: &str, at: usize) -> usize {
+    (at..text.len()).find(|at| text.is_char_boundary(*at)).unwrap_or(text.len())
+}
+
 /// Colours by their role, so that a line outlives a change of theme.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Style {

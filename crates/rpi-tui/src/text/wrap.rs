@@ -41,8 +41,18 @@ impl Line {
         if self.fits(limit) {
             return vec![self.clone()];
         }
-        let trimmed = |row: Range<usize>| row.start..row.start + self.text[row].trim_end_matches(' ').len();
-        row_ranges(&self.text, limit.max(1), width).into_iter().map(|row| self.slice(trimmed(row))).collect()
+        row_ranges(&self.text, limit.max(1), width).into_iter().map(|row| self.row(row)).collect()
+    }
+
+    /// The rows of a line that goes on: those that are full, and the start of the next.
+    pub fn wrap_unfinished(&self, limit: usize) -> (Vec<Self>, Self) {
+        let mut rows = row_ranges(&self.text, limit.max(1), width);
+        let open = self.slice(rows.pop().unwrap_or_default());
+        (rows.into_iter().map(|row| self.row(row)).collect(), open)
+    }
+
+    fn row(&self, range: Range<usize>) -> Self {
+        self.slice(range.start..range.start + self.text[range].trim_end_matches(' ').len())
     }
 
     /// Rows that break at words, the first after `marker` and the others indented as far.
@@ -76,6 +86,11 @@ impl Line {
         }
         rows.push(row);
         rows
+    }
+
+    /// Rows for a window that wraps nothing itself.
+    pub fn rows(&self, limit: usize) -> Vec<Self> {
+        if self.verbatim { self.split(limit) } else { self.wrap(limit) }
     }
 
     /// Whether the line is one row whose cells are known.

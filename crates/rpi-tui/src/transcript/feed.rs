@@ -8,10 +8,12 @@ use rpi_protocol::{AssistantMessage, Block, Delta, Entry, Message, ToolOutput};
 use super::item::{as_thought, thought_width};
 use super::{Call, INTERRUPTED, Item, Ledger, Look, Progress, Tone, ledger};
 use crate::markdown;
-use crate::text::Line;
+use crate::text::{Line, units};
 use crate::theme::Token;
 
 const WAITING_CALLS: usize = 2;
+/// Unfinished prose may always take this many rows.
+const PROSE_ROWS: usize = 14;
 
 #[derive(Default)]
 pub struct Feed {
@@ -172,6 +174,13 @@ impl Feed {
             let started = open.started;
             lines = open.lines(&self.look, |stream, width| stream.preview(width));
             open.started = started;
+            // Rows that a narrower window pushes over its top cannot be erased, so room is left for them to double.
+            let limit = (height / 2).max(PROSE_ROWS.min(height.saturating_sub(8))).max(2);
+            lines = lines.iter().flat_map(|line| line.split(self.look.width)).collect();
+            if let Some(hidden @ 1..) = lines.len().checked_sub(limit) {
+                let mark = format!("… {} to follow", units::count(hidden + 1, "earlier row"));
+                lines.splice(..=hidden, [Line::of(mark, Token::Dim).clip(self.look.width)]);
+            }
         }
         let mut spacing = self.spacing;
         // Calls that wait must not push the one that runs out of sight.
@@ -184,6 +193,12 @@ impl Feed {
         lines.extend((!rest.is_empty()).then(|| Line::of(format!("  … and {} more", rest.len()), Token::Dim)));
         let seen = &lines[lines.len().saturating_sub(height)..];
         seen.iter().flat_map(|line| line.split(self.look.width)).collect()
+    }
+
+    /// The bytes of prose in the answer in progress.
+    pub fn unfinished_bytes(&self) -> usize {
+        let blocks = self.answer.iter().flat_map(|answer| &answer.message.content);
+        blocks.map(|block| if let Block::Text { text, .. } | Block::Thinking { text, .. } = block { text.len() } else { 0 }).sum()
     }
 
     /// What no entry holds yet, for the full-screen transcript.
