@@ -5,6 +5,10 @@
 
 use crate::dialog::Row;
 use crate::editor::Editor;
+use crate::text;
+
+/// How many bytes before the caret are looked at.
+const LONGEST: usize = 2_000;
 
 /// What the text before the caret asks for.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,9 +30,10 @@ impl Query {
     /// A word is a path only if the user asked for one.
     pub fn at_caret(editor: &Editor, paths: bool) -> Option<Self> {
         let before = editor.around_caret().0;
-        let word = before.rsplit(char::is_whitespace).next().filter(|word| word.len() < 1_000)?;
+        let near = &before[text::boundary(before, before.len().saturating_sub(LONGEST))..];
+        let word = near.rsplit(char::is_whitespace).next().filter(|word| word.len() < LONGEST / 2)?;
         let query = |kind, text: &str, length| Some(Self { kind, text: text.to_owned(), length });
-        let quoted = before.rsplit_once("@\"").filter(|(_, name)| name.len() < 1_000 && !name.contains(['"', '\n']));
+        let quoted = near.rsplit_once("@\"").filter(|(_, name)| !name.contains(['"', '\n']));
         if let Some((_, name)) = quoted {
             query(Kind::Mention, name, name.len() + 2)
         } else if let Some(name) = word.trim_start_matches('(').strip_prefix('@').filter(|name| !name.contains('"')) {

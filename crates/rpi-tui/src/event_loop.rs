@@ -54,7 +54,7 @@ impl EventLoop<'_> {
                 resting_until = resting_until.filter(|_| !answered);
                 match input {
                     Input::Key(key) => self.app.key(key),
-                    Input::Paste(text) => self.app.paste(&text),
+                    Input::Paste(text) => self.app.paste(text),
                     Input::Focus(focused) => self.app.set_focus(focused),
                     Input::Background(background) => self.app.set_background(background),
                     Input::Answered => {}
@@ -90,7 +90,7 @@ impl EventLoop<'_> {
                 Effect::Write(sequence) => self.terminal.write(&sequence)?,
                 Effect::Suspend => self.step_aside(|terminal, _| terminal.suspend())?,
                 Effect::ExternalEditor => self.step_aside(|terminal, app| {
-                    match terminal.lend(|| external_editor::edit(app.options.editor.as_deref(), &app.editor.draft()))? {
+                    match external_editor::edit(terminal, app.options.editor.as_deref(), &app.editor.draft()) {
                         Ok(draft) => app.editor.set(draft),
                         Err(error) => app.warn(format!("The draft is unchanged: {error}. VISUAL names the editor.")),
                     }

@@ -7,7 +7,7 @@ use crate::clipboard::{self, Contents};
 use crate::editor::{Draft, Part};
 use crate::keys::{Edit, Key, Main};
 use crate::transcript::Call;
-use crate::{Background, commands};
+use crate::{Background, commands, text};
 
 impl App {
     /// A key goes to the first of these that wants it: reader, dialog, completion list, conversation, editor.
@@ -34,8 +34,8 @@ impl App {
         }
     }
 
-    pub fn paste(&mut self, text: &str) {
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    pub fn paste(&mut self, text: String) {
+        let text = text::with_line_feeds(text);
         (self.primed, self.flash) = (None, None);
         if self.reader_paste(&text) || self.modal_paste(&text) {
             return;
@@ -92,7 +92,7 @@ impl App {
             Main::ExternalEditor => self.effects.push(Effect::ExternalEditor),
             Main::PasteImage => match self.clipboard.read() {
                 Ok(Contents::Image(image)) => self.attach_part(Part::Image { image, path: None }),
-                Ok(Contents::Text(text)) => self.paste(&text),
+                Ok(Contents::Text(text)) => self.paste(text),
                 Err(_) => self.flash = Some("Nothing to paste from here. Try the terminal's own paste.".to_owned()),
             },
             Main::Copy => commands::copy(self, ""),

@@ -1,11 +1,10 @@
 //! Puts a frame together. From the top: unfinished output, status, queue, editor or dialog, footer.
 
-use rpi_protocol::Delivery;
+use rpi_protocol::{Block, Content, Delivery, Message, UserMessage};
 
 use super::App;
 use super::status::Status;
 use crate::dialog::list_rows;
-use crate::editor::Draft;
 use crate::keys::{List, Main};
 use crate::screen::{Live, Size};
 use crate::text::{Line, units};
@@ -79,11 +78,11 @@ impl App {
                 Delivery::FollowUp => "then",
                 Delivery::NextRun => "with the next prompt",
             };
-            (label, Draft::of(&queued.message).text())
+            (label, excerpt(&queued.message))
         });
-        let waiting: Vec<_> = queued.chain(self.outbox.iter().map(|draft| ("to send", draft.text()))).collect();
+        let waiting: Vec<_> = queued.chain(self.outbox.iter().map(|draft| ("to send", draft.excerpt()))).collect();
         let row = |(label, text): &(&str, String)| {
-            Line::of(format!("↳ {label}: "), Token::Dim).with(units::excerpt(text), Token::Muted)
+            Line::of(format!("↳ {label}: "), Token::Dim).with(text, Token::Muted)
         };
         let mut rows: Vec<_> = waiting.iter().take(QUEUE_ROWS).map(row).collect();
         let more = Some(waiting.len() - rows.len()).filter(|more| *more > 0).map(|more| format!("{more} more · "));
@@ -142,5 +141,15 @@ impl App {
             live.rows = vec![prompt.with(hint, Token::Dim)];
         }
         live.filled(Token::EditorBg)
+    }
+}
+
+/// The start of what the user typed. This runs for each frame, so it copies no more than that.
+fn excerpt(message: &Message) -> String {
+    match message {
+        Message::User(UserMessage { typed: Some(text), .. } | UserMessage { content: Content::Text(text), .. }) => {
+            units::excerpt(text)
+        }
+        _ => units::excerpt_of(message.blocks().iter().filter_map(Block::as_text)),
     }
 }

@@ -47,7 +47,7 @@ fn put(app: &mut App, text: String) {
 pub fn search_history(app: &mut App) {
     let mut seen = HashSet::new();
     let prompts = app.history.prompts().iter().rev().filter(|draft| seen.insert(draft.text()));
-    let (rows, drafts): (Vec<_>, _) = prompts.map(|it| (Row::new(units::excerpt(&it.text()), ""), it.clone())).unzip();
+    let (rows, drafts): (Vec<_>, _) = prompts.map(|it| (Row::new(it.excerpt(), ""), it.clone())).unzip();
     if rows.is_empty() {
         return app.flash = Some("There are no earlier prompts".to_owned());
     }

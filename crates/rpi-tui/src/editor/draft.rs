@@ -38,7 +38,8 @@ impl Part {
     pub fn label(&self) -> String {
         match self {
             Self::Text(text) | Self::Paste(text) => {
-                format!("[paste: {}, {}]", units::count(text.lines().count(), "line"), units::bytes(text.len()))
+                let lines = memchr::memchr_iter(b'\n', text.as_bytes()).count() + usize::from(!text.ends_with('\n'));
+                format!("[paste: {}, {}]", units::count(lines, "line"), units::bytes(text.len()))
             }
             Self::Image { image, .. } => image_label(image),
         }
@@ -53,6 +54,11 @@ impl Draft {
     /// All of the text, unfolded.
     pub fn text(&self) -> String {
         self.0.iter().filter_map(Part::text).collect()
+    }
+
+    /// The start of the text, on one line.
+    pub fn excerpt(&self) -> String {
+        units::excerpt_of(self.0.iter().filter_map(Part::text))
     }
 
     pub fn is_blank(&self) -> bool {

@@ -5,10 +5,13 @@ use std::ops::Range;
 
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{Editor, Last};
+use super::{Editor, Last, line_in};
 use crate::screen::Live;
 use crate::text::{self, Line, Style, row_ranges};
 use crate::theme::Token;
+
+/// Text that is two of these many bytes from the caret is not laid out, even in the same line.
+const REACH: usize = 8_192;
 
 impl Editor {
     /// At most `height` rows around the caret, in `width` cells beside a gutter. The gutter shows `prompt` on the
@@ -39,7 +42,7 @@ impl Editor {
             _ => self.cells(&self.text[rows[current].start..self.caret]),
         };
         // The end of a row that wraps is the start of the next, so only the end of a line is a place to stop.
-        let line_end = (self.line_at(row.start).end == row.end).then_some(row.end);
+        let line_end = (line_in(&self.text, row.start).end == row.end).then_some(row.end);
         let stops = self.text[row.clone()].grapheme_indices(true).map(|(at, _)| row.start + at).chain(line_end);
         let reached = stops.take_while(|stop| self.cells(&self.text[row.start..*stop]) <= column).last();
         (self.caret, self.last) = (reached.unwrap_or(row.start), Last::Climbed(column));
@@ -48,9 +51,16 @@ impl Editor {
 
     /// The rows of the caret's line and of `reach` lines either side of it, and which of them has the caret.
     fn rows_around_caret(&self, width: usize, reach: usize) -> (Vec<Range<usize>>, usize) {
-        let above = |line: &Range<usize>| Some(self.line_at(line.start.checked_sub(1)?));
-        let below = |line: &Range<usize>| (line.end < self.text.len()).then(|| self.line_at(line.end + 1));
-        let first = successors(Some(self.line_at(self.caret)), above).take(reach + 1).last();
+        // The start moves in steps, since the rows of a line that it cuts are counted from it.
+        let start = text::boundary(&self.text, (self.caret / REACH).saturating_sub(1) * REACH);
+        let end = text::boundary(&self.text, self.caret + REACH);
+        let line_at = |offset: usize| {
+            let line = line_in(&self.text[start..end], offset - start);
+            start + line.start..start + line.end
+        };
+        let above = |line: &Range<usize>| (line.start > start).then(|| line_at(line.start - 1));
+        let below = |line: &Range<usize>| (line.end < end).then(|| line_at(line.end + 1));
+        let first = successors(Some(line_at(self.caret)), above).take(reach + 1).last();
         // Cells are kept for a hanging space and for the caret after it.
         let limit = width.saturating_sub(2).max(1);
         let mut rows = Vec::new();

@@ -128,7 +128,7 @@ impl Editor {
     /// Returns false if there was no row to move up or down to. `width` is that of the last [`Self::draw`].
     pub fn apply(&mut self, edit: Edit, width: usize) -> bool {
         let last = std::mem::take(&mut self.last);
-        let (caret, line) = (self.caret, self.line_at(self.caret));
+        let (caret, line) = (self.caret, line_in(&self.text, self.caret));
         match edit {
             Edit::Newline => self.replace(caret..caret, "\n".to_owned()),
             Edit::Left => self.caret = self.left(),
@@ -250,11 +250,12 @@ impl Editor {
     fn word_right(&self) -> usize {
         self.caret + word_length(self.around_caret().1.graphemes(true))
     }
+}
 
-    fn line_at(&self, offset: usize) -> Range<usize> {
-        let start = self.text[..offset].rfind('\n').map_or(0, |end| end + 1);
-        start..self.text[offset..].find('\n').map_or(self.text.len(), |end| offset + end)
-    }
+/// The line that holds byte `offset`, without its end.
+fn line_in(text: &str, offset: usize) -> Range<usize> {
+    let start = text[..offset].rfind('\n').map_or(0, |end| end + 1);
+    start..text[offset..].find('\n').map_or(text.len(), |end| offset + end)
 }
 
 /// The bytes up to the far end of the next word. A chip is a word.

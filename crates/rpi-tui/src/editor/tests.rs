@@ -97,3 +97,13 @@ fn any_edits_at_any_size_keep_the_caret_in_sight_and_can_be_undone() {
         assert!(editor.is_empty());
     }
 }
+
+#[test]
+fn a_very_long_line_is_laid_out_only_near_the_caret() {
+    let mut editor = Editor::default();
+    editor.set("缓存 words ".repeat(100_000).into());
+    press(&mut editor, "up up x");
+    assert!(editor.draw(Line::default(), 12, 3).rows[1].text().contains('x'));
+    press(&mut editor, "ctrl+home down y");
+    assert!(editor.around_caret().0.len() < 30);
+}

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use termina::{Event, Parser};
 
 const ESCAPE: u8 = 0x1b;
+const LONGEST_KEY: usize = 8;
 const PASTE_START: &[u8] = b"\x1b[200~";
 const PASTE_END: &[u8] = b"\x1b[201~";
 
@@ -14,19 +15,22 @@ pub struct Decoder {
     /// The sequence or paste under way.
     pending: Vec<u8>,
     deadline: Option<Instant>,
+    /// The paste under way has been silent for a while.
+    stalled: bool,
 }
 
 impl Decoder {
-    pub fn feed(&mut self, bytes: &[u8], events: &mut Vec<Event>) {
-        for &byte in bytes {
-            if self.pending.starts_with(PASTE_START) {
-                self.pending.push(byte);
-                if let Some(paste) = self.pending.strip_suffix(PASTE_END) {
-                    self.pending.truncate(paste.len());
-                    self.give_up(events);
-                }
+    pub fn feed(&mut self, mut bytes: &[u8], events: &mut Vec<Event>) {
+        // After a silence, more text or the end is the rest of a paste on a bad link. A key means that its end is lost.
+        if std::mem::take(&mut self.stalled) && bytes.len() <= LONGEST_KEY && !bytes.ends_with(b"~") {
+            self.give_up(events);
+        }
+        while let [byte, rest @ ..] = bytes {
+            if self.is_pasting() {
+                bytes = self.paste(bytes, events);
             } else {
-                self.step(byte, events);
+                self.step(*byte, events);
+                bytes = rest;
             }
         }
         let patience = match self.pending[..] {
@@ -37,19 +41,42 @@ impl Decoder {
         self.deadline = patience.map(|patience| Instant::now() + patience);
     }
 
-    /// When to call [`Self::give_up`], if no more bytes come.
+    /// When to call [`Self::time_out`], if no more bytes come.
     pub fn deadline(&self) -> Option<Instant> {
         self.deadline
     }
 
+    pub fn is_pasting(&self) -> bool {
+        self.pending.starts_with(PASTE_START)
+    }
+
+    /// Gives up on anything but a paste, whose rest would be taken for keys.
+    pub fn time_out(&mut self, events: &mut Vec<Event>) {
+        if self.is_pasting() { (self.stalled, self.deadline) = (true, None) } else { self.give_up(events) }
+    }
+
     /// Ends what is under way: a lone escape is the Esc key, a paste is complete, and anything else is dropped.
     pub fn give_up(&mut self, events: &mut Vec<Event>) {
-        match self.pending.strip_prefix(PASTE_START) {
-            Some(paste) => events.push(Event::Paste(String::from_utf8_lossy(paste).into_owned())),
-            None => self.parser.parse(&[], false),
+        if self.is_pasting() {
+            self.pending.drain(..PASTE_START.len());
+            let text = String::from_utf8(std::mem::take(&mut self.pending));
+            events.push(Event::Paste(text.unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into_owned())));
+        } else {
+            self.parser.parse(&[], false);
         }
         events.extend(self.parser.pop());
         *self = Self::default();
+    }
+
+    /// Takes bytes up to the paste's end, and returns the rest.
+    fn paste<'a>(&mut self, bytes: &'a [u8], events: &mut Vec<Event>) -> &'a [u8] {
+        let from = self.pending.len().saturating_sub(PASTE_END.len());
+        self.pending.extend_from_slice(bytes);
+        let Some(end) = memchr::memmem::find(&self.pending[from..], PASTE_END).map(|at| from + at) else { return &[] };
+        let rest = self.pending.len() - end - PASTE_END.len();
+        self.pending.truncate(end);
+        self.give_up(events);
+        &bytes[bytes.len() - rest..]
     }
 
     fn step(&mut self, byte: u8, events: &mut Vec<Event>) {
@@ -136,6 +163,19 @@ mod tests {
     fn unknown_and_unfinished_sequences_swallow_no_text() {
         assert_eq!(decode([&b"\x1b[?1;2Sa\x1b]b\x1bPc"[..]]), ["a", "b", "c"].map(key));
         assert_eq!(decode([&b"\x1b[200~never ended"[..]]), [Input::Paste("never ended".to_owned())]);
+    }
+
+    #[test]
+    fn a_paste_that_stalls_is_still_one_paste_unless_a_key_follows() {
+        let after_a_stall = |rest: &str| {
+            let (mut decoder, mut events) = (Decoder::default(), Vec::new());
+            decoder.feed(b"\x1b[200~rm ", &mut events);
+            decoder.time_out(&mut events);
+            decoder.feed(rest.as_bytes(), &mut events);
+            inputs(events)
+        };
+        assert_eq!(after_a_stall("x\r\x1b[201~"), [Input::Paste("rm x\r".to_owned())]);
+        assert_eq!(after_a_stall("\x03"), [Input::Paste("rm ".to_owned()), key("ctrl+c")]);
     }
 
     #[test]

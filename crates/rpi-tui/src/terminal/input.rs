@@ -26,15 +26,15 @@ pub enum Input {
 
 /// Converts events that arrived together. Text among them that goes on after a line break is one paste; text that
 /// only ends in Enter is what fast typing looks like over a slow link.
-pub fn inputs(events: Vec<Event>) -> Vec<Input> {
+pub fn inputs(mut events: Vec<Event>) -> Vec<Input> {
     let mut inputs = Vec::new();
-    for burst in events.chunk_by(|a, b| typed(a).is_some() && typed(b).is_some()) {
+    for burst in events.chunk_by_mut(|a, b| typed(a).is_some() && typed(b).is_some()) {
         let text: String = burst.iter().filter_map(typed).collect();
         let inner = text.strip_suffix('\r').unwrap_or(&text);
         if inner.contains(['\r', '\n']) && !inner.trim().is_empty() || inner.len() > LONGEST_TYPED {
             inputs.push(Input::Paste(text));
         } else {
-            inputs.extend(burst.iter().filter_map(convert));
+            inputs.extend(burst.iter_mut().filter_map(convert));
         }
     }
     inputs
@@ -61,10 +61,10 @@ fn typed(event: &Event) -> Option<char> {
     }
 }
 
-fn convert(event: &Event) -> Option<Input> {
+fn convert(event: &mut Event) -> Option<Input> {
     match event {
         Event::Key(key) if key.kind != KeyEventKind::Release => Some(Input::Key(Key::new(key.code, key.modifiers))),
-        Event::Paste(text) => Some(Input::Paste(text.clone())),
+        Event::Paste(text) => Some(Input::Paste(std::mem::take(text))),
         Event::FocusIn => Some(Input::Focus(true)),
         Event::FocusOut => Some(Input::Focus(false)),
         Event::WindowResized(_) => Some(Input::Resized),

@@ -11,6 +11,7 @@ mod unix;
 mod windows;
 
 use std::io;
+use std::process::{Command, ExitStatus};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
@@ -86,12 +87,11 @@ impl Terminal {
         Ok(inputs)
     }
 
-    /// Gives the terminal back as it was found while `work` runs.
-    pub fn lend<T>(&mut self, work: impl FnOnce() -> T) -> io::Result<T> {
+    /// Runs a program on the terminal as it was found. `None` means that a signal for this one ended it.
+    pub fn lend(&mut self, mut command: Command) -> io::Result<Option<ExitStatus>> {
         self.release()?;
-        let result = work();
-        self.take()?;
-        Ok(result)
+        let status = command.spawn().and_then(|child| self.device.wait_for(child));
+        self.take().and(status)
     }
 
     /// Stops the process until the shell continues it.

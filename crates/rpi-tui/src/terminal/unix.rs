@@ -4,13 +4,14 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
+use std::process::{Child, ExitStatus};
+use std::sync::{Arc, mpsc};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Wake, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::{self, Signal};
+use rustix::process::{self, Pid, Signal};
 use rustix::termios::{self, OptionalActions, Termios};
 use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGWINCH};
 use signal_hook::iterator::backend::SignalDelivery;
@@ -106,11 +107,17 @@ impl Device {
             other.push(Input::Signal(signal));
             return Ok(());
         }
+        // A long paste comes a few kilobytes at a time, and there is nothing to draw in between.
+        while self.read_once(until, events, other)? && events.is_empty() && self.decoder.is_pasting() {}
+        Ok(())
+    }
+
+    /// Returns whether there was input, and nothing else.
+    fn read_once(&mut self, until: Option<Instant>, events: &mut Vec<Event>, other: &mut Vec<Input>) -> io::Result<bool> {
         let until = until.into_iter().chain(self.decoder.deadline()).min();
-        let timeout = until.and_then(|until| until.saturating_duration_since(Instant::now()).try_into().ok());
         let mut sources =
             [PollFd::new(&self.input, PollFlags::IN), PollFd::new(self.signals.get_read(), PollFlags::IN)];
-        rustix::io::retry_on_intr(|| poll(&mut sources, timeout.as_ref()))?;
+        wait(&mut sources, until)?;
         let [typed, signalled] = sources.map(|source| !source.revents().is_empty());
         if signalled {
             for signal in self.signals.pending() {
@@ -124,7 +131,7 @@ impl Device {
             }
         }
         if typed {
-            let mut buffer = [0; 4096];
+            let mut buffer = [0; 16_384];
             let length = self.input.read(&mut buffer)?;
             if length == 0 {
                 return Err(io::ErrorKind::UnexpectedEof.into());
@@ -133,9 +140,34 @@ impl Device {
             early.filter(|byte| **byte == b'\n').for_each(|byte| *byte = b'\r');
             self.decoder.feed(&buffer[..length], events);
         } else if self.decoder.deadline().is_some_and(|deadline| deadline <= Instant::now()) {
-            self.decoder.give_up(events);
+            self.decoder.time_out(events);
         }
-        Ok(())
+        Ok(typed && !signalled)
+    }
+
+    /// Waits for a program that has the terminal. A signal that ends this one ends it first, and gives `None`.
+    pub fn wait_for(&mut self, mut child: Child) -> io::Result<Option<ExitStatus>> {
+        let (id, waker, (sender, ended)) = (Pid::from_child(&child), self.waker(), mpsc::channel());
+        std::thread::Builder::new().spawn(move || {
+            if sender.send(child.wait()).is_ok() {
+                waker.wake();
+            }
+        })?;
+        loop {
+            self.hold_signals();
+            if !self.held.is_empty() {
+                // It may have ended already. If not, it gets a moment to give the terminal back.
+                let _ = process::kill_process(id, Signal::TERM);
+                if ended.recv_timeout(Duration::from_secs(1)).is_err() {
+                    let _ = process::kill_process(id, Signal::KILL);
+                }
+                return Ok(None);
+            }
+            match ended.try_recv() {
+                Ok(status) => return status.map(Some),
+                Err(_) => self.wait_for_signal()?,
+            }
+        }
     }
 
     /// Stops the whole job, unless it leads the terminal's session, where no shell could continue it.
@@ -144,11 +176,14 @@ impl Device {
             process::kill_current_process_group(Signal::STOP)?;
             // Another thread may take the signal, and this one runs on meanwhile.
             while !self.hold_signals().contains(&SIGCONT) {
-                let mut source = [PollFd::new(self.signals.get_read(), PollFlags::IN)];
-                rustix::io::retry_on_intr(|| poll(&mut source, None))?;
+                self.wait_for_signal()?;
             }
         }
         Ok(())
+    }
+
+    fn wait_for_signal(&self) -> io::Result<()> {
+        wait(&mut [PollFd::new(self.signals.get_read(), PollFlags::IN)], None)
     }
 
     /// Takes the signals that came while another program had the terminal, and keeps those that end this one too.
@@ -157,4 +192,10 @@ impl Device {
         self.held.extend(signals.iter().filter(|signal| [SIGHUP, SIGTERM].contains(signal)));
         signals
     }
+}
+
+fn wait(sources: &mut [PollFd<'_>], until: Option<Instant>) -> io::Result<()> {
+    let timeout = until.and_then(|until| until.saturating_duration_since(Instant::now()).try_into().ok());
+    rustix::io::retry_on_intr(|| poll(sources, timeout.as_ref()))?;
+    Ok(())
 }

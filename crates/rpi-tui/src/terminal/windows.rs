@@ -1,6 +1,7 @@
 //! A Windows console, in its virtual-terminal mode.
 
 use std::io::{self, Write};
+use std::process::{Child, ExitStatus};
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
@@ -55,6 +56,10 @@ impl Device {
             timeout = Some(Duration::ZERO);
         }
         Ok(())
+    }
+
+    pub fn wait_for(&mut self, mut child: Child) -> io::Result<Option<ExitStatus>> {
+        child.wait().map(Some)
     }
 
     /// Windows has no job control.

@@ -108,7 +108,7 @@ impl Rig {
     }
 
     fn paste(&mut self, text: &str) {
-        self.app.paste(text);
+        self.app.paste(text.to_owned());
         self.frame();
     }
 

@@ -163,6 +163,18 @@ pub fn width(text: &str) -> usize {
     text.graphemes(true).map(|grapheme| if grapheme == "\t" { TAB.len() } else { grapheme.width() }).sum()
 }
 
+/// `text`, with every line end as LF.
+pub fn with_line_feeds(text: String) -> String {
+    if !text.contains('\r') {
+        return text;
+    }
+    let mut pieces = text.split('\r');
+    let mut plain = String::with_capacity(text.len());
+    plain.extend(pieces.next());
+    pieces.for_each(|piece| plain.extend([if piece.starts_with('\n') { "" } else { "\n" }, piece]));
+    plain
+}
+
 /// The first place at or after byte `at` where `text` can be cut.
 pub fn boundary(text: &str, at: usize) -> usize {
     (at..text.len()).find(|at| text.is_char_boundary(*at)).unwrap_or(text.len())

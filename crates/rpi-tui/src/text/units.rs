@@ -75,6 +75,10 @@ pub fn tilde(path: &str, home: Option<&str>) -> String {
 
 /// The start of `text` on one line, for lists.
 pub fn excerpt(text: &str) -> String {
-    let start: String = text.chars().take(400).collect();
+    excerpt_of([text])
+}
+
+pub fn excerpt_of<'a>(pieces: impl IntoIterator<Item = &'a str>) -> String {
+    let start: String = pieces.into_iter().flat_map(str::chars).take(400).collect();
     start.split_whitespace().collect::<Vec<_>>().join(" ")
 }

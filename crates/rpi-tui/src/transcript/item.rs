@@ -4,7 +4,7 @@ use rpi_protocol::{ChangeKind, Checkpoint, FileChange, FileDiff};
 
 use super::{Call, Look, diff};
 use crate::markdown;
-use crate::text::{Line, Style, output, paragraphs, units};
+use crate::text::{Line, Style, boundary, output, paragraphs, units};
 use crate::theme::Token;
 
 #[derive(Clone)]
@@ -94,7 +94,9 @@ impl Item {
 fn prompt(marker: &Line, text: &str, look: &Look) -> Vec<Line> {
     let (mut shown, mut lines, limit) = (Vec::new(), text.lines(), look.limit(PROMPT_ROWS));
     let indent = marker.blank();
-    while let Some(line) = lines.next() {
+    // More bytes than the shown rows can hold.
+    let enough = limit.saturating_add(1).saturating_mul(32 * look.width);
+    while let Some(line) = lines.next().map(|line| &line[..boundary(line, enough)]) {
         shown.extend(
             Line::of(line, Token::UserMessageText).hang(if shown.is_empty() { marker } else { &indent }, look.width),
         );

@@ -79,6 +79,18 @@ fn the_external_editor_has_the_terminal_and_its_text_comes_back() {
 }
 
 #[test]
+fn a_signal_ends_the_external_editor_too_and_keeps_what_it_saved() {
+    let (scratch, _server) = scripted([]);
+    let editor = "f() { echo saved so far > \"$1\"; echo editing; exec sleep 600; }; f";
+    let mut terminal = open_with(scratch.command(&[]).env("VISUAL", editor));
+    terminal.send("\x07");
+    terminal.wait_for("editing");
+    assert!(signal("TERM", terminal.pid()));
+    assert_eq!((terminal.wait_for_exit().exit_code(), terminal.modes_left_on()), (143, vec![]));
+    open(&scratch, &[]).wait_for("› saved so far");
+}
+
+#[test]
 fn without_a_terminal_no_control_sequence_is_written() {
     let (scratch, _server) = scripted([Reply::text("plain")]);
     assert_eq!(scratch.run(&["go"]).ok().stdout, "plain\n");
