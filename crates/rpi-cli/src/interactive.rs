@@ -18,10 +18,10 @@ pub(crate) async fn run(env: Arc<Environment>, args: Args) -> Result<(), Failure
     let exit = show(client, options).await;
     place.leave().await?;
     let Exit { reason, resumable } = exit?;
-    if let Some(id) = resumable {
+    if let Some(session) = resumable {
         // The terminal may be gone.
         let server = args.remote.connect.map(|address| format!(" --connect {address}")).unwrap_or_default();
-        let _ = writeln!(io::stdout(), "\nResume with: rpi{server} --session {id}");
+        let _ = writeln!(io::stdout(), "\nResume with: rpi{server} --session {session}");
     }
     match reason {
         ExitReason::Quit | ExitReason::SessionEnded => Ok(()),
@@ -39,7 +39,10 @@ fn options(env: &Environment, args: &Args) -> Result<Options, Failure> {
     let editor = ["RPI_EXTERNAL_EDITOR", "VISUAL", "EDITOR"].into_iter().find_map(|name| env.get(name));
     Ok(Options {
         version: env!("CARGO_PKG_VERSION").to_owned(),
-        state_dir: Some(env.agent.join("tui")),
+        changelog: include_str!("../../../CHANGELOG.md"),
+        session_folder: args.remote.connect.is_none().then(|| env.agent.join("sessions")),
+        // The prompts of a session that is not saved are not saved either.
+        state_dir: (!args.session.no_session).then(|| env.agent.join("tui")),
         prompts: Input::gather(env, &args.messages, false)?.into_prompts(),
         pick_session: args.session.resume,
         fullscreen: args.tui_mode == TuiMode::Fullscreen,

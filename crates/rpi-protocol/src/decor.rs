@@ -24,6 +24,23 @@ pub struct Panel {
     pub max_rows: Option<usize>,
     /// A narrower window leaves it out.
     pub min_width: usize,
+    /// In cells, with the border. `None` is the window's.
+    pub width: Option<usize>,
+    pub side: Side,
+    /// Cells to the right of where `side` puts it.
+    pub offset: isize,
+    pub border: bool,
+    /// Texts to colour wherever they occur, each with the name of its colour.
+    pub highlights: Vec<(String, String)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Side {
+    #[default]
+    Left,
+    Center,
+    Right,
 }
 
 /// What is shown once, and is no part of the conversation.

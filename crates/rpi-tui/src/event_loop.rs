@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use rpi_protocol::{Event, Events};
 
-use crate::app::{App, Effect};
+use crate::app::{App, Effect, Scroll};
 use crate::panics::Panics;
 use crate::terminal::{ANSWER_WAIT, Input, Terminal};
 use crate::{ExitReason, external_editor};
@@ -55,6 +55,7 @@ impl EventLoop<'_> {
                 match input {
                     Input::Key(key) => self.app.key(key),
                     Input::Paste(text) => self.app.paste(text),
+                    Input::Wheel(rows) => self.app.scroll(Scroll::Rows(rows)),
                     Input::Focus(focused) => self.app.set_focus(focused),
                     Input::Background(background) => self.app.set_background(background),
                     Input::Answered => {}

@@ -38,6 +38,7 @@ pub use {markdown::fuzz::markdown as fuzz_markdown, terminal::fuzz::keys as fuzz
 use crate::app::App;
 use crate::event_loop::EventLoop;
 use crate::panics::Panics;
+use crate::screen::Surface;
 use crate::terminal::{HANG_UP, Terminal};
 
 /// Runs the interface on this thread until the user quits, a signal arrives or the session ends.
@@ -55,7 +56,7 @@ pub fn run(client: Client, options: Options) -> io::Result<Exit> {
     let ended = catch_unwind(AssertUnwindSafe(|| event_loop.run()));
     let closing = catch_unwind(AssertUnwindSafe(|| app.close()));
     // What made the loop panic may make closing panic too.
-    let written = terminal.write(closing.as_deref().unwrap_or("\x1b[?1049l\r\n"));
+    let written = terminal.write(&closing.unwrap_or_else(|_| Surface::Pane.switches()[1].to_owned() + "\r\n"));
     let reason = match (ended, written) {
         (Err(_), _) => {
             let message = panics.take().next().unwrap_or_default();

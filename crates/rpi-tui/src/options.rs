@@ -8,13 +8,17 @@ use rpi_protocol::Content;
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub version: String,
+    /// Markdown with a `##` section for each release, newest first.
+    pub changelog: &'static str,
+    /// A session that is saved outside this folder is resumed by its path, and not by its id.
+    pub session_folder: Option<PathBuf>,
     /// Where prompt history and drafts are kept. With `None` they last only as long as the process.
     pub state_dir: Option<PathBuf>,
     /// Sent one after another, once the session can take them.
     pub prompts: Vec<Content>,
     /// Opens the session picker first.
     pub pick_session: bool,
-    /// Starts in the full-screen transcript.
+    /// Takes the whole window, with the editor at its bottom.
     pub fullscreen: bool,
     /// The external editor's command line. The file's path is added to it.
     pub editor: Option<String>,
@@ -69,7 +73,7 @@ pub enum Background {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Exit {
     pub reason: ExitReason,
-    /// The id of the session on screen, if it is saved and holds a conversation.
+    /// The id or path of the session on screen, quoted for a shell, if it is saved and holds a conversation.
     pub resumable: Option<String>,
 }
 

@@ -147,6 +147,7 @@ impl Terminal {
             ("raw mode", !self.has_line_flag("ICANON")),
             ("hidden cursor", screen.hide_cursor()),
             ("alternate screen", screen.alternate_screen()),
+            ("mouse reports", screen.mouse_protocol_mode() != vt100::MouseProtocolMode::None),
             ("bracketed paste", screen.bracketed_paste()),
             ("no wrapping", written.rfind("\x1b[?7l") > written.rfind("\x1b[?7h")),
             ("focus reports", unbalanced("\x1b[?1004h", "\x1b[?1004l")),

@@ -4,14 +4,12 @@ use std::time::{Duration, Instant};
 
 use rpi_protocol::{Command, Decor, Delivery, Gesture, Show};
 
-use super::App;
+use super::{App, panels};
 use crate::editor::{Draft, Part};
 use crate::keys::Key;
-use crate::text::{self, Line, paragraphs, units};
+use crate::text::{self, Line, output, paragraphs, units};
 use crate::theme::Token;
 use crate::transcript::Item;
-
-const PANEL_ROWS: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Extras {
@@ -66,14 +64,12 @@ impl App {
     /// The panels on one side of the editor, in at most a third of the window. The statuses come first of those below.
     pub(super) fn panels(&self, below: bool, height: usize) -> Vec<Line> {
         let (Decor { statuses, panels, .. }, width) = (&self.extras.decor, self.width());
-        let fields = statuses.iter().map(|status| Line::of(units::excerpt(status), Token::Muted));
+        let fields = statuses.iter().map(|status| {
+            Line::of(units::excerpt(&output::settle(status)), Token::Muted).clip(width.saturating_sub(2))
+        });
         let mut rows: Vec<_> =
             (below && !statuses.is_empty()).then(|| text::fields(Line::margin(), fields, width)).into_iter().collect();
-        for panel in panels.iter().filter(|panel| panel.below == below && panel.min_width <= width) {
-            rows.extend((!panel.title.is_empty()).then(|| Line::margin().with(&panel.title, Token::Accent)));
-            let body = paragraphs(&Line::of("│ ", Token::Border), &panel.text, Token::Muted, width);
-            rows.extend(body.into_iter().take(panel.max_rows.unwrap_or(PANEL_ROWS)));
-        }
+        rows.extend(panels::draw(panels.iter().filter(|panel| panel.below == below), width));
         rows.truncate(height / 3);
         rows
     }

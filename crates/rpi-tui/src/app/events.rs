@@ -77,7 +77,7 @@ impl App {
         self.attached = true;
         match (first, same_session, self.has_conversation) {
             (true, ..) => {}
-            (_, true, _) => self.divider("The conversation continues from here"),
+            (_, true, _) => self.divider("The conversation now reads"),
             (_, _, true) => self.divider(&self.state.name.clone().unwrap_or_else(|| "Another session".to_owned())),
             (_, _, false) => self.divider("New session"),
         }
@@ -116,8 +116,6 @@ impl App {
             commands::resume(self, "");
         } else if !self.has_model() && !typed_ahead {
             commands::set_up(self);
-        } else if self.options.fullscreen && self.modals.is_empty() && self.outbox.is_empty() && !typed_ahead {
-            self.open_transcript();
         }
     }
 

@@ -2,15 +2,15 @@
 
 use rpi_protocol::{Command, Delivery, DoubleEscape};
 
-use super::{App, Effect};
+use super::{App, Effect, Scroll};
 use crate::clipboard::{self, Contents};
 use crate::editor::{Draft, Part};
-use crate::keys::{Edit, Key, Main};
+use crate::keys::{Edit, Key, Main, Read};
 use crate::transcript::Call;
 use crate::{Background, commands, text};
 
 impl App {
-    /// A key goes to the first of these that wants it: reader, dialog, completion list, conversation, editor.
+    /// A key goes to the first of these that wants it: reader, pane, dialog, completion list, conversation, editor.
     pub fn key(&mut self, key: Key) {
         let (primed, action) = (self.primed.take(), self.keys.action::<Main>(key));
         self.flash = None;
@@ -22,7 +22,7 @@ impl App {
             }
             _ => {}
         }
-        if self.reader_key(key) || self.modal_key(key) || self.completion_key(key) {
+        if self.reader_key(key) || self.pane_key(key) || self.modal_key(key) || self.completion_key(key) {
             return;
         }
         // A shortcut cannot take away a key that interrupts or sends.
@@ -44,6 +44,10 @@ impl App {
         parts.into_iter().for_each(|part| self.attach_part(part));
     }
 
+    pub fn scroll(&mut self, scroll: Scroll) {
+        self.pane.iter_mut().for_each(|pane| pane.scroll(scroll));
+    }
+
     pub fn set_focus(&mut self, focused: bool) {
         self.focused = focused;
     }
@@ -52,6 +56,21 @@ impl App {
         if std::mem::replace(&mut self.options.terminal.background, background) != background {
             self.show_chosen_theme();
         }
+    }
+
+    /// Returns whether the key scrolled. Those that type, or that a list or a draft has a use for, do not.
+    fn pane_key(&mut self, key: Key) -> bool {
+        let in_list = self.modals.front().is_some_and(|modal| !modal.dialog.is_question());
+        let scroll = match self.keys.action(key) {
+            _ if self.pane.is_none() || in_list || key.char().is_some() => return false,
+            Some(Read::PageUp) => Scroll::Pages(-1),
+            Some(Read::PageDown) => Scroll::Pages(1),
+            Some(Read::Top) if self.nothing_is_typed() => Scroll::Top,
+            Some(Read::Bottom) if self.nothing_is_typed() => Scroll::End,
+            _ => return false,
+        };
+        self.scroll(scroll);
+        true
     }
 
     /// Returns false if the action does not apply now, which leaves its key to the editor.

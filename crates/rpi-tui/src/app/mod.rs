@@ -7,6 +7,8 @@ mod events;
 mod footer;
 mod input;
 mod modal;
+mod pane;
+mod panels;
 mod questions;
 mod reading;
 mod sending;
@@ -14,11 +16,14 @@ mod status;
 mod view;
 
 use std::collections::{HashMap, VecDeque};
+use std::path::Path;
 use std::time::Instant;
 
 pub use modal::Modal;
+pub use pane::Scroll;
 use rpi_protocol::{Command, Commands, Error, Job, Meter, Queued, Reply, State};
 
+use self::pane::Pane;
 use self::reading::Reading;
 use self::status::Status;
 use crate::Options;
@@ -28,6 +33,7 @@ use crate::editor::{Draft, Editor};
 use crate::keys::{Keymap, Main};
 use crate::screen::{Screen, Size};
 use crate::store::{History, SavedDraft};
+use crate::text::{Line, Style};
 use crate::theme::Theme;
 use crate::transcript::{Feed, Tone};
 
@@ -57,6 +63,8 @@ pub struct App {
     /// The first is shown.
     modals: VecDeque<Modal>,
     reading: Option<Reading>,
+    /// Set in full-screen mode.
+    pane: Option<Pane>,
     /// Shown under the footer until the next key.
     pub flash: Option<String>,
     /// The action that the last key began, and that the same key again completes.
@@ -108,6 +116,7 @@ impl App {
             outbox: options.prompts.drain(..).map(Draft::from).collect(),
             modals: VecDeque::new(),
             reading: None,
+            pane: options.fullscreen.then(Pane::default),
             flash: None,
             primed: None,
             keys: Keymap::new(&Default::default()).0,
@@ -164,9 +173,12 @@ impl App {
         self.state.model.as_ref().is_some_and(|model| model.ready)
     }
 
-    /// The id of the session, if there is anything in it to come back to.
+    /// What opens the session again, as a word for a shell, if there is anything in it to come back to.
     pub fn resumable(&self) -> Option<String> {
-        (self.has_conversation && self.state.session_path.is_some()).then(|| self.state.session_id.clone())
+        let path = self.state.session_path.as_ref().filter(|_| self.has_conversation)?;
+        let by_id = self.options.session_folder.as_ref().is_none_or(|folder| Path::new(path).starts_with(folder));
+        let reference = Line::of(if by_id { &self.state.session_id } else { path }, Style::PLAIN);
+        shlex::try_quote(reference.text()).ok().map(String::from)
     }
 
     /// Does what has come due. Called before each frame.

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::App;
+use super::{App, Scroll};
 use crate::dialog::{Change, Dialog, Picked, Response};
 use crate::keys::Key;
 
@@ -53,6 +53,8 @@ impl App {
             modal.dialog.disarm();
         }
         self.completion.ask(None);
+        // A question's body may be at the end of the pane.
+        self.scroll(Scroll::End);
         self.modals.push_back(modal);
     }
 

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rpi_protocol::{Command, CommandSource, Delivery, Prompt, Reply};
 
-use super::App;
+use super::{App, Scroll};
 use crate::commands;
 use crate::editor::{Draft, Part};
 
@@ -17,6 +17,7 @@ impl App {
             return;
         }
         let draft = self.editor.take();
+        self.scroll(Scroll::End);
         if let Some(set_aside) = self.history.leave() {
             self.editor.set(set_aside);
         }

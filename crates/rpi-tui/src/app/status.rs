@@ -108,7 +108,9 @@ impl Status {
         let mut lines =
             vec![text::fields(Line::of(format!("{} ", self.spinner()), color), fields.into_iter().flatten(), width)];
         if let Activity::Retrying(retry, _) = &self.activity {
-            lines.push(Line::of(format!("  {}", retry.error), Token::Muted));
+            lines.extend(
+                text::paragraphs(&Line::margin(), &retry.error.message, Token::Muted, width).into_iter().take(3),
+            );
         }
         lines
     }

@@ -5,8 +5,8 @@ use rpi_protocol::{Block, Content, Delivery, Message, UserMessage};
 use super::App;
 use super::status::Status;
 use crate::dialog::list_rows;
-use crate::keys::{List, Main};
-use crate::screen::{Live, Size};
+use crate::keys::{List, Main, Read};
+use crate::screen::{Live, Size, Surface};
 use crate::text::{Line, units};
 use crate::theme::Token;
 
@@ -19,20 +19,31 @@ impl App {
     /// The bytes that bring the terminal up to date.
     pub fn draw(&mut self) -> String {
         let (size, asking) = (self.screen.size(), self.is_asking());
-        self.screen.set_fullscreen(self.reading.is_some());
-        let Some(reading) = &mut self.reading else {
-            let live = self.live(size);
-            return self.screen.draw(self.feed.take_finished(), live, &self.theme);
+        let (surface, live) = match &mut self.reading {
+            Some(reading) => {
+                (Surface::Reader, reading.draw(size, &self.feed, &self.keys, asking.then_some("A question is waiting")))
+            }
+            None if self.pane.is_some() => (Surface::Pane, self.full_screen(size)),
+            None => {
+                let mut live = Live { rows: self.unfinished(size.height), caret: None };
+                live.append(self.controls(size));
+                (Surface::Scrollback, live.tail(size.height))
+            }
         };
-        let live = reading.draw(size, &self.feed, &self.keys, asking.then_some("A question is waiting"));
-        self.screen.draw(Vec::new(), live, &self.theme)
+        self.screen.switch_to(surface);
+        let finished = if surface == Surface::Scrollback { self.feed.take_finished() } else { Vec::new() };
+        self.screen.draw(finished, live, &self.theme)
     }
 
     /// The bytes that leave only the conversation on screen, and the cursor on a fresh row below it.
     pub fn withdraw(&mut self) -> String {
-        self.screen.set_fullscreen(false);
-        let live = Live { rows: vec![Line::default()], caret: Some((0, 0)) };
-        self.screen.draw(self.feed.take_finished(), live, &self.theme)
+        self.screen.switch_to(Surface::Scrollback);
+        let mut finished = self.feed.take_finished();
+        if let Some(pane) = &mut self.pane {
+            pane.add(finished, self.screen.size().width);
+            finished = pane.take_unprinted();
+        }
+        self.screen.draw(finished, Live { rows: vec![Line::default()], caret: Some((0, 0)) }, &self.theme)
     }
 
     /// Ends whatever is unfinished, so that all of it stays on screen, and saves the draft.
@@ -47,14 +58,33 @@ impl App {
         self.feed.look.width = size.width;
     }
 
-    fn live(&mut self, Size { width, height }: Size) -> Live {
-        // While the run waits for an answer, nothing moves, and the question has the room.
-        let status = self.status.as_ref().filter(|_| !self.is_asking());
-        let mut live = Live::default();
-        if !self.is_asking() {
-            live.rows = self.feed.unfinished(status.map_or("○", Status::spinner), height);
+    /// The pane, and the controls at the bottom of the window.
+    fn full_screen(&mut self, size: Size) -> Live {
+        let (mut below, controls) = (self.unfinished(size.height), self.controls(size));
+        let (room, mut rows) = (size.height.saturating_sub(controls.rows.len()), Vec::new());
+        if let Some(pane) = &mut self.pane {
+            pane.add(self.feed.take_finished(), size.width);
+            if !pane.is_following() {
+                below = vec![Line::of(format!("↓ {}", self.keys.hint(Read::PageDown, "for more")), Token::Accent)];
+            }
+            rows = pane.view(room.saturating_sub(below.len()));
         }
-        live.rows.push(Line::default());
+        rows.extend(below);
+        rows.resize(rows.len().max(room), Line::default());
+        let mut live = Live { rows, caret: None };
+        live.append(controls);
+        live.tail(size.height)
+    }
+
+    /// While the run waits for an answer, nothing moves, and the question has the room.
+    fn unfinished(&mut self, height: usize) -> Vec<Line> {
+        let spinner = self.status.as_ref().map_or("○", Status::spinner);
+        if self.is_asking() { Vec::new() } else { self.feed.unfinished(spinner, height) }
+    }
+
+    fn controls(&mut self, Size { width, height }: Size) -> Live {
+        let status = self.status.as_ref().filter(|_| !self.is_asking());
+        let mut live = Live { rows: vec![Line::default()], caret: None };
         live.rows.extend(status.into_iter().flat_map(|status| status.lines(self.feed.calls(), &self.keys, width)));
         live.rows.extend(self.waiting_messages());
         match self.modals.front_mut() {
@@ -68,7 +98,7 @@ impl App {
             }
             None => live.append(self.composer(height)),
         }
-        live.tail(height)
+        live
     }
 
     fn waiting_messages(&self) -> Vec<Line> {
@@ -81,9 +111,8 @@ impl App {
             (label, excerpt(&queued.message))
         });
         let waiting: Vec<_> = queued.chain(self.outbox.iter().map(|draft| ("to send", draft.excerpt()))).collect();
-        let row = |(label, text): &(&str, String)| {
-            Line::of(format!("↳ {label}: "), Token::Dim).with(text, Token::Muted)
-        };
+        let row =
+            |(label, text): &(&str, String)| Line::of(format!("↳ {label}: "), Token::Dim).with(text, Token::Muted);
         let mut rows: Vec<_> = waiting.iter().take(QUEUE_ROWS).map(row).collect();
         let more = Some(waiting.len() - rows.len()).filter(|more| *more > 0).map(|more| format!("{more} more · "));
         if !rows.is_empty() && self.modals.is_empty() {

@@ -1,8 +1,9 @@
-//! The opening lines, `/help` and `/hotkeys`.
+//! The opening lines, and the commands that explain something.
 
 use super::COMMANDS;
 use crate::app::App;
 use crate::keys::{BINDINGS, Edit, Keymap, Main};
+use crate::markdown;
 use crate::text::{self, Line, Style, columns};
 use crate::theme::Token;
 
@@ -39,6 +40,28 @@ pub fn hotkeys(app: &mut App, _: &str) {
         let rows = place.iter().map(|binding| (keys(binding.action), binding.help)).collect();
         section(app, place[0].action.place(), rows);
     }
+}
+
+pub fn changelog(app: &mut App, which: &str) {
+    let all = app.options.changelog;
+    let second_release = all.match_indices("\n## ").nth(1).filter(|_| which != "all");
+    app.feed.print(markdown::render(second_release.map_or(all, |(at, _)| &all[..at]), app.width()));
+}
+
+pub fn share(app: &mut App, _: &str) {
+    app.say(
+        "rpi uploads nothing. /export saves the conversation as one page, which you can read through and then send, \
+         for example with: gh gist create FILE",
+    );
+}
+
+pub fn images(app: &mut App, _: &str) {
+    let blind = app.state.model.as_ref().filter(|model| !model.images);
+    app.say(format!(
+        "{} attaches the clipboard's image, and so does dropping a file on the window. Images are shown as labels.{}",
+        app.keys.name(Main::PasteImage),
+        blind.map(|model| format!(" {} cannot see them.", model.id)).unwrap_or_default()
+    ));
 }
 
 fn section(app: &mut App, title: &str, rows: Vec<(String, &str)>) {

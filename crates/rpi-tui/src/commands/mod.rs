@@ -20,6 +20,7 @@ pub use tree::{fork, tree};
 
 use crate::app::{App, Effect};
 use crate::dialog::Row;
+use crate::text;
 
 pub struct Slash {
     /// The name, then any others that it answers to.
@@ -59,6 +60,7 @@ pub const COMMANDS: &[Slash] = &[
     slash(&["jobs"], "", "List background commands, and stop one", files::jobs),
     slash(&["copy"], "", "Copy the last answer or one of its code blocks", copy),
     slash(&["export"], "[format] [path]", "Save the conversation as html, md or jsonl", sessions::export),
+    slash(&["share"], "", "Say how to share the conversation", help::share),
     slash(&["import"], "<path>", "Open a session file from rpi or pi", sessions::import),
     slash(&["skills"], "[name] [text]", "List the skills, or use one", settings::skills),
     slash(&["tools"], "", "Choose the tools that the model may use", settings::tools),
@@ -70,6 +72,8 @@ pub const COMMANDS: &[Slash] = &[
     slash(&["trust"], "[yes|no|clear]", "Decide whether this project's .rpi folder applies", setup::trust),
     slash(&["reload"], "", "Read settings, skills, templates and themes again", settings::reload),
     slash(&["error"], "", "Show the last error as the provider sent it", reports::error),
+    slash(&["images"], "", "Say how images are attached and shown", help::images),
+    slash(&["changelog"], "[all]", "Show what is new in this release, or in all", help::changelog),
     slash(&["version", "v"], "", "Show the version", |app, _| app.say(format!("rpi {}", app.options.version))),
     slash(&["quit", "exit", "q"], "", "Quit", |app, _| app.effects.push(Effect::Quit)),
 ];
@@ -95,10 +99,11 @@ fn first_word(text: &str) -> (&str, &str) {
     text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim()))
 }
 
-/// Whether this is `/login provider key`, which must not be written anywhere.
+/// Whether this may be `/login` with a key, which must not be written anywhere. The command may be mistyped.
 pub fn holds_secret(text: &str) -> bool {
-    let is_login = |name| find(name).is_some_and(|command| command.names[0] == "login");
-    split(text).is_some_and(|(name, arguments)| is_login(name) && !first_word(arguments).1.is_empty())
+    let Some((name, arguments)) = split(text.trim_start()) else { return false };
+    let meant = find(name).or_else(|| find(suggestion(&[], name)?));
+    !arguments.is_empty() && meant.is_some_and(|command| command.names[0] == "login")
 }
 
 /// The commands that `typed` may be the start or a part of, best first. `others` are templates and skills.
@@ -118,11 +123,13 @@ pub fn candidates(others: &[CommandInfo], typed: &str) -> Vec<Row> {
 
 /// What to say of a command that does not exist.
 pub fn unknown(others: &[CommandInfo], typed: &str) -> String {
-    let own = COMMANDS.iter().flat_map(|command| command.names.iter().copied());
-    let names = own.chain(others.iter().map(|other| other.name.as_str()));
-    let scored = names.map(|name| (strsim::jaro_winkler(&typed.to_lowercase(), name), name));
-    match scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((_, name)) => format!("There is no /{typed}. Did you mean /{name}?"),
+    match suggestion(others, typed) {
+        Some(name) => format!("There is no /{typed}. Did you mean /{name}?"),
         None => format!("There is no /{typed}. /help lists the commands; start with a space to send it as text."),
     }
+}
+
+fn suggestion<'a>(others: &'a [CommandInfo], typed: &str) -> Option<&'a str> {
+    let own = COMMANDS.iter().flat_map(|command| command.names.iter().copied());
+    text::nearest(typed, own.chain(others.iter().map(|other| other.name.as_str())))
 }

@@ -1,6 +1,7 @@
 //! Opening, naming, compacting and exporting sessions.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use rpi_protocol::{Command, ExportFormat, Reply, SessionInfo};
@@ -31,8 +32,8 @@ fn list(app: &mut App, all: bool, typed: String) {
         let rows = sessions.iter().map(|session| row(app, session, all)).collect();
         let first_other = sessions.iter().position(|session| session.id != app.state.session_id).unwrap_or(0);
         let dialog = Dialog::list(title, rows).with_switch(other).at(first_other).with_text(&typed);
-        let paths = sessions.iter().map(|session| session.path.clone()).collect();
-        let search = Rc::new(Search { all, paths, under_way: Cell::new(false) });
+        let rows = sessions.iter().map(|session| session.path.clone()).zip(0..).collect();
+        let search = Rc::new(Search { all, rows, under_way: Cell::new(false) });
         let on_typing = search.clone();
         app.open(Modal::choose(dialog, sessions, open).on_change(move |app, change| match change {
             Change::Selection => {}
@@ -50,8 +51,8 @@ fn list(app: &mut App, all: bool, typed: String) {
 /// Adds the sessions whose text holds what is typed. That reads every file, so one search runs at a time.
 struct Search {
     all: bool,
-    /// Those of the dialog's rows.
-    paths: Vec<String>,
+    /// The dialog's row for each path.
+    rows: HashMap<String, usize>,
     under_way: Cell<bool>,
 }
 
@@ -69,7 +70,7 @@ impl Search {
             if dialog.text_typed() != typed {
                 return self.run(app);
             }
-            dialog.reveal(found.iter().filter_map(|session| self.paths.iter().position(|path| *path == session.path)));
+            dialog.reveal(found.iter().filter_map(|session| self.rows.get(&session.path).copied()));
         });
     }
 }

@@ -17,10 +17,14 @@ pub fn set_up(app: &mut App) {
 pub fn login(app: &mut App, arguments: &str) {
     match first_word(arguments) {
         ("" | "add", _) => pick_provider(app, "Add a provider", ""),
+        ("remove", provider) => logout(app, provider),
         (provider, "") => log_in_to(app, provider.to_owned(), None),
         (provider, key) => {
             let provider = provider.to_owned();
-            app.ask(Command::Host(with_key(&provider, key.to_owned())), |app, _| confirm(app, provider, None));
+            let had_model = app.has_model();
+            app.ask(Command::Host(with_key(&provider, key.to_owned())), move |app, _| {
+                confirm(app, provider, had_model)
+            });
         }
     }
 }
@@ -29,7 +33,8 @@ pub fn login(app: &mut App, arguments: &str) {
 pub fn log_in_to(app: &mut App, id: String, model: Option<String>) {
     with_providers(app, move |app, providers| match providers.into_iter().find(|provider| provider.id == id) {
         Some(provider) => ask_for_access(app, provider, model),
-        None => app.warn(format!("There is no provider `{id}`. /login lists them.")),
+        // What was typed may be a key, so it is not shown.
+        None => app.warn("There is no such provider. /login lists them, and asks for the key."),
     });
 }
 
@@ -82,9 +87,15 @@ fn ask_for_access(app: &mut App, provider: ProviderInfo, model: Option<String>) 
             false => with_key(&provider.id, text.clone()),
         };
         app.flash = provider.local.then(|| format!("Asking {text} for its models…"));
+        let had_model = app.has_model();
         app.attempt(Command::Host(command), move |app, reply| {
             app.flash = None;
-            let Err(error) = reply else { return confirm(app, provider.id, model) };
+            let Err(error) = reply else {
+                return match model {
+                    Some(wanted) => use_model(app, wanted),
+                    None => confirm(app, provider.id, had_model),
+                };
+            };
             app.fail(error);
             let base_url = if provider.local { text } else { provider.base_url };
             ask_for_access(app, ProviderInfo { base_url, ..provider }, model);
@@ -97,13 +108,12 @@ fn with_key(provider: &str, key: String) -> HostCommand {
 }
 
 /// Follows a login. A provider that lists no models needs the name of one.
-fn confirm(app: &mut App, provider: String, wanted: Option<String>) {
-    if let Some(wanted) = wanted {
-        return use_model(app, wanted);
-    }
-    app.ask(Command::ListModels, |app, reply| match (reply, &app.state.model) {
+fn confirm(app: &mut App, provider: String, had_model: bool) {
+    app.ask(Command::ListModels, move |app, reply| match (reply, &app.state.model) {
         (Reply::Models(models), Some(current)) if models.iter().any(|model| model.provider == provider) => {
-            app.say(format!("Saved. The model is {}; /model changes it.", current.id));
+            // The session announces a model that it has moved to.
+            let model = if had_model { format!(" The model is still {}.", current.id) } else { String::new() };
+            app.say(format!("Saved.{model} /model chooses another."));
         }
         _ => {
             let dialog =

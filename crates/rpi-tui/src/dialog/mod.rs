@@ -3,6 +3,8 @@
 mod draw;
 mod filter;
 
+use std::collections::HashSet;
+
 pub use draw::list_rows;
 
 use crate::editor::{Editor, Part};
@@ -22,6 +24,8 @@ pub struct Dialog {
     /// An index into `shown`.
     selected: Option<usize>,
     field: Editor,
+    /// The field opened with text in it.
+    suggested: bool,
     /// Rows can be ticked.
     multiple: bool,
     /// What the toggle key switches to, in a list that has another form.
@@ -103,6 +107,7 @@ impl Dialog {
             selected: Some(rows.iter().position(|row| row.ticked).unwrap_or(0)),
             rows,
             field: Editor::default(),
+            suggested: false,
             multiple: false,
             switch: None,
             open_ended: false,
@@ -144,6 +149,7 @@ impl Dialog {
     pub fn with_text(mut self, text: &str) -> Self {
         if !text.is_empty() {
             self.field.insert(Part::Text(text.to_owned()));
+            self.suggested = true;
             self.refilter();
         }
         self
@@ -172,14 +178,18 @@ impl Dialog {
 
     /// Adds rows that the filter alone would hide.
     pub fn reveal(&mut self, rows: impl IntoIterator<Item = usize>) {
-        let hidden: Vec<_> = rows.into_iter().filter(|row| !self.shown.contains(row)).collect();
-        self.shown.extend(hidden);
+        let shown: HashSet<_> = self.shown.iter().copied().collect();
+        self.shown.extend(rows.into_iter().filter(|row| !shown.contains(row)));
     }
 
     pub fn paste(&mut self, text: &str) -> Response {
         if !self.takes_text() {
             self.disarm();
             return Response::Passed;
+        }
+        // A field that has had one change holds only its suggestion, such as an address, which the paste replaces.
+        if std::mem::take(&mut self.suggested) && self.field.revision() == 1 {
+            self.field.take();
         }
         self.field.insert(Part::Text(text.trim().replace('\n', " ")));
         self.refilter();

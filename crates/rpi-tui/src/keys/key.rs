@@ -13,11 +13,16 @@ pub struct Key {
     modifiers: Modifiers,
 }
 
-const MODIFIERS: [(&str, Modifiers); 4] =
-    [("ctrl", Modifiers::CONTROL), ("alt", Modifiers::ALT), ("shift", Modifiers::SHIFT), ("super", Modifiers::SUPER)];
+/// The first name of each is the one shown.
+const MODIFIERS: [(&[&str], Modifiers); 4] = [
+    (&["ctrl", "control"], Modifiers::CONTROL),
+    (&["alt", "option", "opt", "meta"], Modifiers::ALT),
+    (&["shift"], Modifiers::SHIFT),
+    (&["super", "cmd", "command", "win"], Modifiers::SUPER),
+];
 
 /// The first name of a key is the one shown.
-const NAMES: [(&str, KeyCode); 17] = [
+const NAMES: [(&str, KeyCode); 20] = [
     ("enter", KeyCode::Enter),
     ("return", KeyCode::Enter),
     ("esc", KeyCode::Escape),
@@ -26,6 +31,7 @@ const NAMES: [(&str, KeyCode); 17] = [
     ("space", KeyCode::Char(' ')),
     ("backspace", KeyCode::Backspace),
     ("delete", KeyCode::Delete),
+    ("del", KeyCode::Delete),
     ("insert", KeyCode::Insert),
     ("up", KeyCode::Up),
     ("down", KeyCode::Down),
@@ -35,6 +41,8 @@ const NAMES: [(&str, KeyCode); 17] = [
     ("end", KeyCode::End),
     ("pageup", KeyCode::PageUp),
     ("pagedown", KeyCode::PageDown),
+    ("pgup", KeyCode::PageUp),
+    ("pgdn", KeyCode::PageDown),
 ];
 
 impl Key {
@@ -79,13 +87,20 @@ impl FromStr for Key {
     fn from_str(spelling: &str) -> Result<Self, String> {
         let (mut rest, mut modifiers) = (spelling.trim(), Modifiers::NONE);
         let unknown = || format!("`{spelling}` is not a key; write one like `ctrl+shift+p`");
-        while let Some((name, after)) = rest.split_once('+').filter(|(name, _)| !name.is_empty()) {
-            let modifier = MODIFIERS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name.trim()));
+        while let Some((name, after)) = rest.split_once(['+', '-']).filter(|(name, _)| !name.is_empty()) {
+            let modifier = MODIFIERS.iter().find(|(known, _)| known.contains(&&*name.trim().to_lowercase()));
             modifiers |= modifier.ok_or_else(unknown)?.1;
             rest = after.trim();
         }
-        let named = NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(rest)).map(|(_, code)| *code);
-        let function = || rest.strip_prefix(['f', 'F'])?.parse().ok().map(KeyCode::Function);
+        let named =
+            NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(&rest.replace(' ', ""))).map(|(_, code)| *code);
+        let function = || {
+            rest.strip_prefix(['f', 'F'])?
+                .parse()
+                .ok()
+                .filter(|number| (1..=35).contains(number))
+                .map(KeyCode::Function)
+        };
         // In `Ctrl+Q` the capital does not mean Shift.
         let letter = |char: char| KeyCode::Char(if modifiers.is_empty() { char } else { char.to_ascii_lowercase() });
         let code = named.or_else(|| rest.parse().ok().map(letter)).or_else(function);
@@ -95,8 +110,8 @@ impl FromStr for Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (name, _) in MODIFIERS.iter().filter(|(_, modifier)| self.modifiers.contains(*modifier)) {
-            write!(formatter, "{name}+")?;
+        for (names, _) in MODIFIERS.iter().filter(|(_, modifier)| self.modifiers.contains(*modifier)) {
+            write!(formatter, "{}+", names[0])?;
         }
         match (NAMES.iter().find(|(_, code)| *code == self.code), self.code) {
             (Some((name, _)), _) => formatter.write_str(name),
@@ -104,5 +119,19 @@ impl fmt::Display for Key {
             (None, KeyCode::Function(number)) => write!(formatter, "f{number}"),
             (None, other) => write!(formatter, "{other:?}"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_are_read_as_people_spell_them() {
+        let read = |spelling: &str| spelling.parse::<Key>().map(|key| key.to_string()).ok();
+        let spellings = ["Control + Q", "ctrl--", "ctrl++", "-", "Option-Page Up", "cmd+Del"];
+        let expected = ["ctrl+q", "ctrl+-", "ctrl++", "-", "alt+pageup", "super+delete"];
+        assert_eq!(spellings.map(read), expected.map(|key| Some(key.to_owned())));
+        assert_eq!(["", "ctrl+", "f0", "ctrl+a, ctrl+b"].map(read), [const { None }; 4]);
     }
 }

@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 pub use actions::{Action, BINDINGS, Edit, List, Main, Read};
 pub use key::Key;
 
+use crate::text;
+
 pub struct Keymap(Vec<(Key, Action)>);
 
 impl Keymap {
@@ -18,7 +20,7 @@ impl Keymap {
         for (id, spellings) in chosen {
             let binding = BINDINGS.iter().find(|binding| binding.id == id);
             match (binding, spellings.iter().map(|spelling| spelling.parse()).collect::<Result<Vec<Key>, _>>()) {
-                (None, _) => warnings.push(format!("keybindings: there is no action `{id}`. /hotkeys lists them.")),
+                (None, _) => warnings.push(unknown(id)),
                 (_, Err(error)) => warnings.push(format!("keybindings.{id}: {error}.")),
                 (Some(binding), Ok(parsed)) => {
                     keys.extend(parsed.into_iter().map(|key| (key, binding.action)));
@@ -26,6 +28,7 @@ impl Keymap {
                 }
             }
         }
+        warnings.extend(clashes(&keys));
         let own = keys.len();
         for binding in BINDINGS.iter().filter(|binding| !rebound.contains(&binding.action)) {
             for key in binding.keys.split_whitespace().map(|key| key.parse().expect("default keys are well spelled")) {
@@ -55,4 +58,19 @@ impl Keymap {
     pub fn hint(&self, action: impl Into<Action>, what: &str) -> String {
         format!("{} {what}", self.name(action))
     }
+}
+
+fn unknown(id: &str) -> String {
+    let nearest = text::nearest(id, BINDINGS.iter().map(|binding| binding.id));
+    let hint = nearest.map_or("The manual lists them.".to_owned(), |id| format!("Did you mean `{id}`?"));
+    format!("keybindings: there is no action `{id}`. {hint}")
+}
+
+fn clashes(keys: &[(Key, Action)]) -> impl Iterator<Item = String> {
+    let id = |action: Action| BINDINGS.iter().find(|binding| binding.action == action).map_or("", |binding| binding.id);
+    keys.iter().enumerate().filter_map(move |(at, (key, second))| {
+        let (_, first) =
+            keys[..at].iter().find(|(it, first)| it == key && first != second && first.place() == second.place())?;
+        Some(format!("keybindings: {key} is bound to both `{}` and `{}`. The first has it.", id(*first), id(*second)))
+    })
 }

@@ -49,7 +49,8 @@ pub fn find(source: &str, from: usize, width: usize) -> Option<Cut> {
             break;
         }
     }
-    scan.best.map(|place| place.cut(source))
+    // A context is parsed again with each line after it.
+    scan.best.map(|place| place.cut(source)).filter(|cut| cut.context.len() < 2 * PATIENCE)
 }
 
 #[derive(Default)]
@@ -179,7 +180,11 @@ impl Place {
         let mut context = String::new();
         for open in self.open.iter().rev() {
             context.extend(blank_above(source, open.line));
-            context.extend(source[open.line..].split_inclusive('\n').take(if open.kind == Kind::Table { 2 } else { 1 }));
+            context.extend(source[open.line..].split_inclusive('\n').take(if open.kind == Kind::Table {
+                2
+            } else {
+                1
+            }));
         }
         if let Some(run) = run {
             context.extend(blank_above(source, run.start));

@@ -125,7 +125,8 @@ impl Stream {
 
     /// Draws what can be finished now.
     fn examine(&mut self, width: usize, lines: &mut Vec<Line>) {
-        let is_tall = |stream: &Self, source: &str| stream.fence.is_none() && cut::is_tall(&source[stream.drawn()..], width);
+        let is_tall =
+            |stream: &Self, source: &str| stream.fence.is_none() && cut::is_tall(&source[stream.drawn()..], width);
         if self.source.len() < self.retry_at || !self.source.ends_with('\n') && !is_tall(self, &self.source) {
             return;
         }

@@ -101,7 +101,8 @@ fn cuts_neither_lose_nor_repeat_a_word() {
                 source += &format!("w{words}w ");
                 words += 1;
             }
-            source += &if random.u8(..6) == 0 { format!("\n{}\n", random.choice(others).unwrap()) } else { "\n".into() };
+            source +=
+                &if random.u8(..6) == 0 { format!("\n{}\n", random.choice(others).unwrap()) } else { "\n".into() };
         }
         let shown = render(&source, 60).iter().map(Line::text).collect::<Vec<_>>().join(" ");
         let numbers: Vec<usize> = shown.split('w').skip(1).step_by(2).map(|word| word.parse().unwrap()).collect();

@@ -21,6 +21,27 @@ pub struct Size {
     pub height: usize,
 }
 
+/// Where frames go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Surface {
+    Scrollback,
+    /// The alternate screen, where the wheel sends arrow keys.
+    Reader,
+    /// The alternate screen, with the mouse captured, since there arrow keys belong to the editor.
+    Pane,
+}
+
+impl Surface {
+    /// The sequences that enter and leave it.
+    pub fn switches(self) -> [&'static str; 2] {
+        match self {
+            Self::Scrollback => ["", ""],
+            Self::Reader => ["\x1b[?1049h\x1b[?1007h\x1b[H", "\x1b[?1007l\x1b[?1049l"],
+            Self::Pane => ["\x1b[?1049h\x1b[?1000h\x1b[?1006h\x1b[H", "\x1b[?1006l\x1b[?1000l\x1b[?1049l"],
+        }
+    }
+}
+
 pub struct Screen {
     size: Size,
     reflows: bool,
@@ -29,7 +50,7 @@ pub struct Screen {
     /// The cursor's row among them.
     row: usize,
     caret: Option<(usize, usize)>,
-    fullscreen: bool,
+    surface: Surface,
     out: String,
 }
 
@@ -40,7 +61,7 @@ const ERASE_DOWN: &str = "\r\x1b[C\x1b[J\r\x1b[K";
 impl Screen {
     pub fn new(size: Size, reflows: bool) -> Self {
         let out = ERASE_DOWN.to_owned();
-        Self { size, reflows, rows: Vec::new(), row: 0, caret: None, fullscreen: false, out }
+        Self { size, reflows, rows: Vec::new(), row: 0, caret: None, surface: Surface::Scrollback, out }
     }
 
     pub fn size(&self) -> Size {
@@ -87,7 +108,7 @@ impl Screen {
     }
 
     pub fn resize(&mut self, size: Size) {
-        if self.fullscreen {
+        if self.surface != Surface::Scrollback {
             self.out.push_str("\x1b[H");
             self.row = 0;
         } else if self.reflows && !self.rows.is_empty() {
@@ -100,12 +121,11 @@ impl Screen {
         self.erase();
     }
 
-    /// Switches to or from the alternate screen, where the mouse wheel sends arrow keys.
-    pub fn set_fullscreen(&mut self, fullscreen: bool) {
-        if fullscreen != self.fullscreen {
+    pub fn switch_to(&mut self, surface: Surface) {
+        if surface != self.surface {
             self.erase();
-            self.out.push_str(if fullscreen { "\x1b[?1049h\x1b[?1007h\x1b[H" } else { "\x1b[?1007l\x1b[?1049l" });
-            self.fullscreen = fullscreen;
+            self.out.extend([self.surface.switches()[1], surface.switches()[0]]);
+            self.surface = surface;
         }
     }
 

@@ -3,7 +3,7 @@
 use termina::Event;
 use termina::escape::csi::{Csi, Device};
 use termina::escape::osc::{ColorOrQuery, Osc};
-use termina::event::{KeyCode, KeyEventKind, Modifiers};
+use termina::event::{KeyCode, KeyEventKind, Modifiers, MouseEventKind};
 
 use crate::Background;
 use crate::keys::Key;
@@ -13,6 +13,8 @@ pub enum Input {
     Key(Key),
     Paste(String),
     Focus(bool),
+    /// Rows down, or up if negative.
+    Wheel(isize),
     Background(Background),
     /// The terminal has said all that it will say to the opening queries.
     Answered,
@@ -65,6 +67,8 @@ fn convert(event: &mut Event) -> Option<Input> {
     match event {
         Event::Key(key) if key.kind != KeyEventKind::Release => Some(Input::Key(Key::new(key.code, key.modifiers))),
         Event::Paste(text) => Some(Input::Paste(std::mem::take(text))),
+        Event::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollUp => Some(Input::Wheel(-3)),
+        Event::Mouse(mouse) if mouse.kind == MouseEventKind::ScrollDown => Some(Input::Wheel(3)),
         Event::FocusIn => Some(Input::Focus(true)),
         Event::FocusOut => Some(Input::Focus(false)),
         Event::WindowResized(_) => Some(Input::Resized),

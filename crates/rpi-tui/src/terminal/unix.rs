@@ -5,8 +5,8 @@ use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Child, ExitStatus};
-use std::sync::{Arc, mpsc};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
@@ -113,7 +113,12 @@ impl Device {
     }
 
     /// Returns whether there was input, and nothing else.
-    fn read_once(&mut self, until: Option<Instant>, events: &mut Vec<Event>, other: &mut Vec<Input>) -> io::Result<bool> {
+    fn read_once(
+        &mut self,
+        until: Option<Instant>,
+        events: &mut Vec<Event>,
+        other: &mut Vec<Input>,
+    ) -> io::Result<bool> {
         let until = until.into_iter().chain(self.decoder.deadline()).min();
         let mut sources =
             [PollFd::new(&self.input, PollFlags::IN), PollFd::new(self.signals.get_read(), PollFlags::IN)];

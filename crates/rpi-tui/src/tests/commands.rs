@@ -22,6 +22,7 @@ fn commands_that_need_no_dialog_become_requests() {
         ("/think high", Command::SetThinking { level: ThinkingLevel::High }),
         ("/trust clear", Command::Host(HostCommand::SetTrust { trusted: None })),
         ("/logout a", Command::Host(HostCommand::Logout { provider: "a".into() })),
+        ("/provider remove a", Command::Host(HostCommand::Logout { provider: "a".into() })),
         ("/diff all", Command::GetDiff { all: true }),
         ("/rel", Command::Reload),
     ];
@@ -30,6 +31,19 @@ fn commands_that_need_no_dialog_become_requests() {
         rig.enter(typed);
         assert_eq!(rig.sent(), [expected], "{typed}");
     }
+}
+
+#[test]
+fn the_changelog_shows_this_release_or_all_and_sharing_sends_nothing() {
+    let changelog = "# Changelog\n\n## 2\n\nNewer.\n\n## 1\n\nOlder.\n";
+    let mut rig = Rig::detached(200, 12, Options { changelog, ..Options::default() });
+    rig.attach(Snapshot { state: state(), ..Snapshot::default() });
+    ["/changelog", "/share", "/images"].into_iter().for_each(|command| rig.enter(command));
+    rig.sees_all(&["Newer.", "uploads nothing", "ctrl+v attaches"]);
+    rig.lacks("Older.");
+    rig.enter("/changelog all");
+    rig.sees("Older.");
+    assert_eq!(rig.sent(), []);
 }
 
 #[test]

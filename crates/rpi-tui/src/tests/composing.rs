@@ -135,7 +135,9 @@ fn history_and_the_draft_outlive_the_process_and_hold_no_key() {
         rig
     };
     let mut first = start();
-    ["one apple", "two pears", "/login openai sk-secret"].into_iter().for_each(|text| first.enter(text));
+    ["one apple", "two pears", "/login openai sk-secret", "/login sk-secret", "/logn a sk-secret"]
+        .into_iter()
+        .for_each(|text| first.enter(text));
     first.write("unsent");
     first.app.save_draft();
     assert_eq!(start().draft(), "", "the draft of a running process is its own");
@@ -173,11 +175,18 @@ fn stepping_through_history_loses_neither_the_draft_nor_an_edit() {
 #[test]
 fn keys_can_be_rebound_and_hints_follow() {
     let mut state = state();
-    let bindings =
-        [("app.interrupt", "Ctrl+Q"), ("tui.editor.cursorLeft", "ctrl+l"), ("app.exit", "hyper+x"), ("nope", "a")];
+    let bindings = [
+        ("app.interrupt", "Ctrl+Q"),
+        ("app.suspend", "Control-q"),
+        ("tui.editor.cursorLeft", "ctrl+l"),
+        ("app.exit", "hyper+x"),
+        ("nope", "a"),
+        ("app.cleer", "a"),
+    ];
     state.preferences.keybindings = bindings.map(|(id, key)| (id.into(), vec![key.into()])).into();
-    let mut rig = Rig::with(90, 12, state);
-    rig.sees_all(&["`hyper+x` is not a key", "there is no action `nope`"]);
+    let mut rig = Rig::with(120, 12, state);
+    rig.sees_all(&["`hyper+x` is not a key", "there is no action `nope`", "Did you mean `app.clear`?"]);
+    rig.sees("ctrl+q is bound to both `app.interrupt` and `app.suspend`");
     rig.start_run("go");
     rig.sees("ctrl+q interrupts");
     rig.press("a ctrl+l b esc");

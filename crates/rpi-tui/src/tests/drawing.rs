@@ -139,6 +139,39 @@ fn escape_sequences_in_any_text_are_never_obeyed() {
 }
 
 #[test]
+fn panels_keep_their_width_and_side_and_share_rows() {
+    let panel = |text: &str, side| Panel { text: text.into(), width: Some(12), side, ..Panel::default() };
+    let highlights = vec![("ok".into(), "green".into())];
+    let boxed =
+        Panel { title: "Tests".into(), border: true, offset: -1, highlights, ..panel("all are ok", Side::Right) };
+    let panels = vec![boxed, panel("\x1b[1mleft\x1b[0m", Side::Left), panel("under", Side::Center)];
+    let mut rig = Rig::new(30, 17);
+    rig.event(Event::Decor(Decor { panels, ..Decor::default() }));
+    let expected = [
+        "  left           ╭ Tests ───╮",
+        "                 │ all are  │",
+        "                 │ ok       │",
+        "                 ╰──────────╯",
+        "           under",
+    ];
+    rig.sees(&expected.join("\n"));
+    let green = rig.terminal.screen().cell(3, 19).unwrap().fgcolor();
+    assert_eq!(rig.cells(|cell| cell.fgcolor() == green), "ok");
+    (1..8).for_each(|width| {
+        rig.app.resize(Size { width, height: 17 });
+        rig.frame();
+    });
+}
+
+#[test]
+fn the_way_to_resume_is_one_harmless_word() {
+    let mut rig =
+        Rig::with(40, 10, State { session_id: "a;\x1b[2J".into(), session_path: Some("f".into()), ..state() });
+    rig.exchange("go", "done");
+    assert_eq!(rig.app.resumable().unwrap(), "'a;␛[2J'");
+}
+
+#[test]
 fn the_footer_drops_whole_fields() {
     let mut rig = Rig::with(80, 10, State { git_branch: Some("main".into()), ..state() });
     let usage = Usage { cost: Cost { total: 1.5, ..Cost::default() }, ..Usage::default() };
@@ -182,7 +215,7 @@ fn a_light_background_and_a_theme_file_change_the_colours() {
     );
     assert_eq!(prompt_color(&rig), vt100::Color::Idx(9));
     load(&mut rig, json!({ "name": "t", "colors": { "acent": 1 } }));
-    rig.sees("The theme t.json cannot be used: `acent` is not a colour token.");
+    rig.sees("The theme t.json cannot be used: `acent` is not a colour token,");
     load(&mut rig, json!({ "name": "t", "vars": { "a": "a" }, "colors": { "accent": "a" } }));
     rig.sees("\"a\", given for `accent`");
     assert_eq!(rig.cells(|cell| cell.fgcolor() == vt100::Color::Idx(9)), "› ");

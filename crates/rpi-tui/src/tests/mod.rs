@@ -4,6 +4,7 @@ mod commands;
 mod composing;
 mod conversation;
 mod drawing;
+mod fullscreen;
 mod manual;
 #[cfg(unix)]
 mod panic;

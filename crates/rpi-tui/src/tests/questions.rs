@@ -133,3 +133,11 @@ fn a_set_up_that_fails_or_is_cancelled_keeps_the_prompt() {
     rig.press("esc");
     assert_eq!((rig.draft(), rig.sent()), ("go".into(), vec![]));
 }
+
+#[test]
+fn a_pasted_address_replaces_the_suggested_one() {
+    let mut rig = first_run();
+    rig.press("m i enter");
+    rig.paste("http://box:2");
+    rig.sees("› http://box:2\n");
+}

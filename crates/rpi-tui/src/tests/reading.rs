@@ -61,8 +61,8 @@ fn folded_output_and_summaries_are_unfolded_and_older_pages_are_fetched() {
 
 #[test]
 fn an_empty_transcript_gives_way_to_typing() {
-    let mut rig = Rig::detached(50, 8, Options { fullscreen: true, ..Options::default() });
-    rig.attach(Snapshot { state: state(), ..Snapshot::default() });
+    let mut rig = Rig::new(50, 8);
+    rig.press("ctrl+o");
     assert!(rig.terminal.screen().alternate_screen());
     rig.write("quick");
     rig.sees("› quick");

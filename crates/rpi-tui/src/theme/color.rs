@@ -16,10 +16,13 @@ impl Color {
         Self::Rgb(red, green, blue)
     }
 
-    /// Reads `#rgb`, `#rrggbb`, `oklch(L C H)`, `okhsl(H S L)` or the empty string.
+    /// Reads `#rgb`, `#rrggbb`, `oklch(L C H)`, `okhsl(H S L)`, an index or the empty string.
     pub fn parse(text: &str) -> Option<Self> {
+        let text = &*text.trim().to_ascii_lowercase();
         let rgb: Srgb<u8> = if text.is_empty() {
             return Some(Self::Default);
+        } else if let Ok(index) = text.parse() {
+            return Some(Self::Indexed(index));
         } else if text.starts_with('#') && text.is_ascii() {
             text.parse().ok()?
         } else if let Some([lightness, chroma, hue]) = arguments(text, "oklch") {
@@ -64,6 +67,7 @@ mod tests {
     #[test]
     fn every_spelling_is_read() {
         assert_eq!(Color::parse("#f80"), Some(Color::hex(0xff8800)));
+        assert_eq!(Color::parse(" 244 "), Some(Color::Indexed(244)));
         assert_eq!(Color::parse("#12AB9f"), Some(Color::hex(0x12ab9f)));
         assert_eq!(Color::parse("oklch(62.8% 0.2577 29.23)"), Some(Color::hex(0xff0000)));
         assert_eq!(Color::parse("okhsl(0 0% 100%)"), Some(Color::hex(0xffffff)));

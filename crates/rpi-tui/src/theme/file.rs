@@ -7,7 +7,9 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{Color, TOKENS, preset};
-use crate::Background;
+use crate::{Background, text};
+
+const FORMS: &str = "\"#rrggbb\", 0 to 255, \"oklch(L C H)\" or a name from `vars`";
 
 /// Tokens that theme files may set, for which this interface has no place.
 const UNUSED: &str = "borderAccent borderMuted customMessageBg toolPendingBg scrollbarTrack scrollbarThumb \
@@ -47,11 +49,17 @@ pub fn colors(json: &Value, background: Background) -> Result<Vec<Color>, String
         None => background,
     });
     for (token, value) in &file.colors {
-        let color = file.resolve(value).ok_or_else(|| format!("{value}, given for `{token}`, is not a colour"))?;
+        let color = file
+            .resolve(value)
+            .ok_or_else(|| format!("{value}, given for `{token}`, is not a colour: write {FORMS}"))?;
         match TOKENS.iter().position(|(name, ..)| name == token) {
             Some(index) => colors[index] = color,
             None if UNUSED.split(' ').any(|name| name == token) => {}
-            None => return Err(format!("`{token}` is not a colour token")),
+            None => {
+                let nearest = text::nearest(token, TOKENS.iter().map(|(name, _)| *name));
+                let hint = nearest.map(|name| format!(", but `{name}` is")).unwrap_or_default();
+                return Err(format!("`{token}` is not a colour token{hint}"));
+            }
         }
     }
     Ok(colors)

@@ -198,7 +198,13 @@ impl Feed {
     /// The bytes of prose in the answer in progress.
     pub fn unfinished_bytes(&self) -> usize {
         let blocks = self.answer.iter().flat_map(|answer| &answer.message.content);
-        blocks.map(|block| if let Block::Text { text, .. } | Block::Thinking { text, .. } = block { text.len() } else { 0 }).sum()
+        blocks
+            .map(
+                |block| {
+                    if let Block::Text { text, .. } | Block::Thinking { text, .. } = block { text.len() } else { 0 }
+                },
+            )
+            .sum()
     }
 
     /// What no entry holds yet, for the full-screen transcript.

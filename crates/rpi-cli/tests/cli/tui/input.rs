@@ -77,3 +77,16 @@ fn resizing_down_to_one_cell_is_survived() {
     terminal.resize(100, 30);
     terminal.wait_for("› one two three four five six");
 }
+
+#[test]
+fn in_full_screen_mode_the_wheel_scrolls_above_the_editor() {
+    let answer: String = (0..60).map(|line| format!("line {line}.\n")).collect();
+    let (scratch, _server) = scripted([Reply::text(&answer)]);
+    let mut terminal = open(&scratch, &["--tui-mode", "fullscreen"]);
+    terminal.enter("go");
+    finish(&mut terminal, "line 59.");
+    terminal.send("\x1b[<64;5;5M".repeat(30));
+    finish(&mut terminal, "line 0.");
+    let terminal = quit(terminal);
+    assert_eq!((terminal.modes_left_on(), terminal.text().contains(&answer)), (vec![], true));
+}

@@ -17,6 +17,25 @@ fn quitting_leaves_the_conversation_and_says_how_to_resume() {
 }
 
 #[test]
+fn a_session_that_is_kept_elsewhere_is_resumed_by_its_path() {
+    let (scratch, _server) = scripted([Reply::text("An answer.")]);
+    let mut terminal = Terminal::spawn(&scratch.command(&["--session-dir", "kept", "a prompt"]), 400, 30);
+    finish(&mut terminal, "An answer.");
+    let text = quit(terminal).text();
+    open(&scratch, &["--session", text.split_once("--session ").unwrap().1]).wait_for("An answer.");
+}
+
+#[test]
+fn without_a_session_neither_prompts_nor_the_draft_are_saved() {
+    let (scratch, _server) = scripted([Reply::text("An answer.")]);
+    let mut terminal = open(&scratch, &["--no-session"]);
+    terminal.enter("private");
+    finish(&mut terminal, "An answer.");
+    quit(terminal);
+    assert!(!scratch.home.join(".rpi/agent/tui").exists());
+}
+
+#[test]
 fn a_signal_restores_the_terminal_ends_commands_and_keeps_the_draft() {
     for (name, code) in [("TERM", 143), ("HUP", 129)] {
         let (scratch, _server) = scripted([Reply::bash("echo $$ > pid; echo start$((1+1)); exec sleep 600")]);

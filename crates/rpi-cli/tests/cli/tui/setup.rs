@@ -27,7 +27,7 @@ fn the_first_run_saves_a_key_that_is_never_shown() {
     terminal.wait_for("Paste your anthropic API key");
     terminal.paste(KEY);
     terminal.send("\r");
-    terminal.wait_for("Saved. The model is claude");
+    terminal.wait_for("Saved. /model");
     assert!(scratch.read(scratch.home.join(".rpi/auth.json")).contains(KEY) && !terminal.written().contains(KEY));
 }
 
