@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rpi_protocol::{Entry, Event, Message, Notice, Outcome, Run, RunKind, Snapshot, State};
+use rpi_protocol::{Entry, Event, Message, Notice, Outcome, Reply, Run, RunKind, Snapshot, State};
 
 use super::status::Status;
 use super::{App, Effect};
@@ -23,6 +23,11 @@ impl App {
         match event {
             Event::Snapshot(snapshot) => self.attach(*snapshot),
             Event::Reply { id, result } => {
+                // This comes just before the run's own start, and the next message must not be sent in between.
+                if let (Ok(Reply::Started { run_id }), None) = (&result, &self.status) {
+                    let run = Run { id: run_id.clone(), kind: RunKind::Prompt, started_at: rpi_protocol::now() };
+                    self.status = Some(Status::new(&run));
+                }
                 if let Some(then) = self.awaited.remove(&id) {
                     then(self, result);
                 }

@@ -49,8 +49,24 @@ pub fn find(source: &str, from: usize, width: usize) -> Option<Cut> {
             break;
         }
     }
-    // A context is parsed again with each line after it.
-    scan.best.map(|place| place.cut(source)).filter(|cut| cut.context.len() < 2 * PATIENCE)
+    let cut = scan.best?.cut(source);
+    // A context is parsed again with each line after it. In odd nesting it may also give those lines another meaning.
+    let (short, resumed) = (cut.context.len() < 2 * PATIENCE, cut.context.clone() + &source[cut.at..]);
+    let same = short && text_from(&resumed, cut.context.len(), false) == text_from(source, cut.at, true);
+    same.then_some(cut)
+}
+
+/// The text that is drawn from byte `from` on. Text that begins earlier comes whole, unless it is to be `sliced`.
+fn text_from(source: &str, from: usize, sliced: bool) -> String {
+    let mut drawn = String::new();
+    for (event, range) in parser(source).into_offset_iter().filter(|(_, range)| range.end > from) {
+        match event {
+            Event::Text(_) if sliced && range.start < from => drawn.push_str(&source[from..range.end]),
+            Event::Text(text) | Event::Code(text) | Event::Html(text) => drawn.push_str(&text),
+            _ => {}
+        }
+    }
+    drawn
 }
 
 #[derive(Default)]

@@ -106,7 +106,8 @@ fn cuts_neither_lose_nor_repeat_a_word() {
         }
         let shown = render(&source, 60).iter().map(Line::text).collect::<Vec<_>>().join(" ");
         let numbers: Vec<usize> = shown.split('w').skip(1).step_by(2).map(|word| word.parse().unwrap()).collect();
-        assert!(numbers.into_iter().eq(0..words) && !shown.contains('x'), "{source}\n{shown}");
+        let wrong = numbers.iter().zip(0..).find(|(shown, written)| *shown != written);
+        assert_eq!((wrong, numbers.len(), shown.find('x')), (None, words, None), "{source:?}");
     }
 }
 

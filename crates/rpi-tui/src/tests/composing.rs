@@ -21,8 +21,8 @@ fn what_is_sent_before_the_session_opens_waits_for_it() {
     rig.write("third");
     assert_eq!(rig.sent(), []);
     rig.attach(Snapshot { state: state(), ..Snapshot::default() });
-    rig.start_run("first");
     assert_eq!(rig.reply(Reply::Started { run_id: "r".into() }), prompt("first", Delivery::FollowUp));
+    rig.start_run("first");
     assert_eq!(rig.sent(), []);
     rig.end_run(Outcome::Completed);
     assert_eq!((rig.sent(), rig.draft()), (vec![prompt("second", Delivery::FollowUp)], "third".into()));
