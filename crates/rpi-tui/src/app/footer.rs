@@ -35,7 +35,7 @@ impl App {
             (0, Some(model)),
             (7, thinks.then(|| dim(format!("thinking {}", state.thinking.name())))),
             (1, context.filter(|_| self.has_model())),
-            (5, (priced && self.has_model()).then(|| dim(units::dollars(meter.usage.cost.total)))),
+            (5, meter.usage.known_cost().filter(|_| priced && self.has_model()).map(units::dollars).map(dim)),
             (2, (jobs > 0).then(|| Line::of(units::count(jobs, "job"), Token::Accent))),
             (3, sandbox.map(|mode| Line::of(mode, Token::Warning))),
             (8, state.name.clone().map(dim)),

@@ -56,12 +56,8 @@ fn rows(panel: &Panel, width: usize) -> Vec<Line> {
     let body = panel.text.lines().flat_map(|line| highlighted(panel, line).wrap(room));
     let body = body.take(panel.max_rows.unwrap_or(BODY_ROWS));
     if !panel.border {
-        return (!title.is_empty())
-            .then_some(title)
-            .into_iter()
-            .chain(body)
-            .map(|row| Line::margin().then(&row))
-            .collect();
+        let title = (!title.is_empty()).then(|| Line::margin().then(&title));
+        return title.into_iter().chain(body.map(|row| edge("│ ").then(&row))).collect();
     }
     let rule = |start: Line, end: &str| {
         let dashes = "─".repeat(width.saturating_sub(start.width() + 1));

@@ -1,6 +1,6 @@
 //! Commands that print facts about the session.
 
-use rpi_protocol::{Command, ContextItem, Reply, Usage};
+use rpi_protocol::{Command, ContextItem, Reply, Stats, Usage};
 
 use crate::app::App;
 use crate::text::{Line, Style, columns, paragraphs, units};
@@ -54,17 +54,22 @@ pub fn context(app: &mut App, _: &str) {
 pub fn usage(app: &mut App, _: &str) {
     app.ask(Command::GetStats, |app, reply| {
         let Reply::Stats(stats) = reply else { return };
-        let total = (stats.by_model.len() != 1).then(|| ("Total".to_owned(), stats.usage));
-        let rows: Vec<_> =
-            stats.by_model.into_iter().chain(total).map(|(model, usage)| (model, spent(&usage))).collect();
+        let sum = (stats.by_model.len() != 1).then(|| ("Total".to_owned(), total(&stats)));
+        let rows = stats.by_model.iter().map(|(model, usage)| (model.clone(), spent(usage))).chain(sum).collect();
         print(app, "Usage, on all branches", rows);
     });
+}
+
+fn total(stats: &Stats) -> String {
+    let partial = stats.usage.known_cost().is_some() && stats.by_model.iter().any(|(_, it)| it.known_cost().is_none());
+    format!("{}{}", if partial { "at least " } else { "" }, spent(&stats.usage))
 }
 
 fn spent(usage: &Usage) -> String {
     let [input, output, read, written] =
         [usage.input, usage.output, usage.cache_read, usage.cache_write].map(units::tokens);
-    format!("{} · {input} in, {output} out · cache: {read} read, {written} written", units::dollars(usage.cost.total))
+    let cost = usage.known_cost().map_or("cost unknown".to_owned(), units::dollars);
+    format!("{cost} · {input} in, {output} out · cache: {read} read, {written} written")
 }
 
 pub fn session(app: &mut App, _: &str) {
@@ -79,7 +84,7 @@ pub fn session(app: &mut App, _: &str) {
             ("Folder", Some(state.cwd.clone())),
             ("Model", state.model.as_ref().map(|model| model.full_id())),
             ("Holds", Some(counts.map(|(count, noun)| units::count(count, noun)).collect::<Vec<_>>().join(", "))),
-            ("Used", Some(spent(&stats.usage))),
+            ("Used", Some(total(&stats))),
         ];
         print(app, "Session", facts.into_iter().filter_map(|(label, fact)| Some((label.to_owned(), fact?))).collect());
     });

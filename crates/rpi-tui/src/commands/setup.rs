@@ -11,6 +11,14 @@ use crate::theme::Token;
 
 /// The first run: there is no model to talk to yet.
 pub fn set_up(app: &mut App) {
+    // A model that is set up and cannot be used has a reason, which the list alone would not tell.
+    app.attempt(Command::CheckModel, |app, reply| {
+        reply
+            .err()
+            .filter(|error| !error.message.starts_with("no model is set up"))
+            .into_iter()
+            .for_each(|error| app.fail(error));
+    });
     pick_provider(app, "Welcome. Where should rpi get its model?", "");
 }
 

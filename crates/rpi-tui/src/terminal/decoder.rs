@@ -85,6 +85,8 @@ impl Decoder {
             [ESCAPE, b']'] => !byte.is_ascii_digit(),
             [ESCAPE, b']', ..] => false,
             [ESCAPE, b'P'] | [ESCAPE, b'[', _, .., b'@'..=b'~'] => true,
+            // A character that never gets its rest must not swallow the next key.
+            [0x80..=0xff, ..] => !(0x80..0xc0).contains(&byte),
             _ => byte == ESCAPE,
         };
         if ended {

@@ -207,6 +207,20 @@ fn copy_offers_the_source_of_a_block_through_the_terminal() {
 }
 
 #[test]
+fn a_cost_that_is_not_known_is_not_shown_as_nothing() {
+    let free = Usage { input: 5, total_tokens: 5, ..Usage::default() };
+    let usage = Usage { cost: Cost { total: 2.0, ..Cost::default() }, ..free };
+    let mut rig = Rig::new(100, 24);
+    rig.enter("/usage");
+    rig.reply(Reply::Stats(Stats {
+        usage,
+        by_model: vec![("a".into(), free), ("b".into(), usage)],
+        ..Stats::default()
+    }));
+    rig.sees_all(&["a      cost unknown", "b      $2.00", "Total  at least $2.00"]);
+}
+
+#[test]
 fn context_lists_items_by_size() {
     let item = |group: &str, label: &str, tokens| ContextItem { group: group.into(), label: label.into(), tokens };
     let items = vec![item("Tools", "read", 100), item("Tools", "bash", 400), item("Conversation", "hi", 2_000)];

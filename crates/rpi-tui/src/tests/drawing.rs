@@ -148,11 +148,11 @@ fn panels_keep_their_width_and_side_and_share_rows() {
     let mut rig = Rig::new(30, 17);
     rig.event(Event::Decor(Decor { panels, ..Decor::default() }));
     let expected = [
-        "  left           ╭ Tests ───╮",
+        "│ left           ╭ Tests ───╮",
         "                 │ all are  │",
         "                 │ ok       │",
         "                 ╰──────────╯",
-        "           under",
+        "         │ under",
     ];
     rig.sees(&expected.join("\n"));
     let green = rig.terminal.screen().cell(3, 19).unwrap().fgcolor();

@@ -87,6 +87,8 @@ fn first_run() -> Rig {
         key_variable: None,
         credential_source: None,
     };
+    rig.respond(Err(Error::new(ErrorCode::NoCredential, "the default model cannot be used")));
+    rig.sees("✗ the default model cannot be used");
     rig.reply(Reply::Providers(vec![provider("hosted", false), provider("mine", true)]));
     rig
 }
