@@ -14,13 +14,15 @@ use crate::launch::{Audience, Place};
 
 pub(crate) async fn run(env: Arc<Environment>, args: Args) -> Result<(), Failure> {
     let options = options(&env, &args)?;
+    let has_token = env.get("RPI_SERVER_TOKEN").is_some();
     let (client, place) = Place::enter(env, &args, Audience::Person).await?;
     let exit = show(client, options).await;
     place.leave().await?;
     let Exit { reason, resumable } = exit?;
     if let Some(session) = resumable {
         // The terminal may be gone.
-        let server = args.remote.connect.map(|address| format!(" --connect {address}")).unwrap_or_default();
+        let token = if has_token { "" } else { " --token TOKEN" };
+        let server = args.remote.connect.map(|address| format!(" --connect {address}{token}")).unwrap_or_default();
         let _ = writeln!(io::stdout(), "\nResume with: rpi{server} --session {session}");
     }
     match reason {
@@ -40,6 +42,7 @@ fn options(env: &Environment, args: &Args) -> Result<Options, Failure> {
     Ok(Options {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         changelog: include_str!("../../../CHANGELOG.md"),
+        remote: args.remote.connect.is_some(),
         session_folder: args.remote.connect.is_none().then(|| env.agent.join("sessions")),
         // The prompts of a session that is not saved are not saved either.
         state_dir: (!args.session.no_session).then(|| env.agent.join("tui")),

@@ -34,6 +34,7 @@ impl EventLoop<'_> {
             if resting_until.is_none() {
                 let Some(more) = self.take_events(&waker) else {
                     self.report_panics();
+                    self.app.session_ended();
                     return Ok(ExitReason::SessionEnded);
                 };
                 (streaming, answered) = (more, true);

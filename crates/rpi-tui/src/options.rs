@@ -12,6 +12,8 @@ pub struct Options {
     pub changelog: &'static str,
     /// A session that is saved outside this folder is resumed by its path, and not by its id.
     pub session_folder: Option<PathBuf>,
+    /// The session is on a server, where a run goes on after the interface has quit.
+    pub remote: bool,
     /// Where prompt history and drafts are kept. With `None` they last only as long as the process.
     pub state_dir: Option<PathBuf>,
     /// Sent one after another, once the session can take them.

@@ -62,6 +62,12 @@ impl App {
         }
     }
 
+    /// The session's events have ended, and any run with them.
+    pub fn session_ended(&mut self) {
+        self.status = None;
+        self.feed.end_run(self.options.remote.then(|| (Tone::Warning, "The link to the server has ended.".to_owned())));
+    }
+
     fn attach(&mut self, snapshot: Snapshot) {
         let Snapshot { state, meter, recent, queue, jobs, run, answer, running_calls, questions, unanswered, decor } =
             snapshot;
@@ -99,8 +105,9 @@ impl App {
             Some(run) => self.start_run(run),
             None => self.feed.end_run(None),
         }
+        self.status.iter_mut().for_each(|status| status.join(answer.as_ref().map(|(_, message)| message)));
         answer.into_iter().for_each(|(_, message)| self.feed.start_answer(message));
-        running_calls.into_iter().for_each(|call| self.feed.start_call(Call::waiting(call)));
+        running_calls.into_iter().for_each(|call| self.event(Event::ToolStart(call)));
         questions.into_iter().for_each(|question| self.put_question(question));
         if unanswered && self.status.is_none() && self.outbox.is_empty() {
             self.say("This stopped before the model had finished. /continue carries on.");

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use rpi_protocol::{Block, Delta, Event, Retry, Run, RunKind};
+use rpi_protocol::{AssistantMessage, Block, Delta, Event, Retry, Run, RunKind};
 
 use crate::keys::{Keymap, Main};
 use crate::text::{self, Line, units};
@@ -34,6 +34,16 @@ enum Activity {
     Stopping,
 }
 
+impl Activity {
+    fn of(block: &Block) -> Self {
+        match block {
+            Block::Thinking { .. } => Self::Thinking,
+            Block::ToolCall(call) => Self::Preparing(call.name.clone(), 0),
+            Block::Text { .. } | Block::Image(_) => Self::Writing,
+        }
+    }
+}
+
 impl Status {
     pub fn new(run: &Run) -> Self {
         let activity = match run.kind {
@@ -51,11 +61,7 @@ impl Status {
         let next = match (event, &mut self.activity) {
             (_, Activity::Stopping) => None,
             (Event::AnswerStart { .. } | Event::CompactionEnd { .. }, _) => Some(Activity::Waiting),
-            (Event::Delta(Delta::Start { block, .. }), _) => Some(match block {
-                Block::Thinking { .. } => Activity::Thinking,
-                Block::ToolCall(call) => Activity::Preparing(call.name.clone(), 0),
-                Block::Text { .. } | Block::Image(_) => Activity::Writing,
-            }),
+            (Event::Delta(Delta::Start { block, .. }), _) => Some(Activity::of(block)),
             (Event::Delta(Delta::Append { text, .. }), Activity::Preparing(_, bytes)) => {
                 *bytes += text.len();
                 None
@@ -72,6 +78,13 @@ impl Status {
         self.last_event = Instant::now();
         if let Some(activity) = next {
             self.activity = activity;
+        }
+    }
+
+    /// Catches up with an answer that began before this client was there.
+    pub fn join(&mut self, answer: Option<&AssistantMessage>) {
+        if let Some(block) = answer.and_then(|answer| answer.content.last()) {
+            self.activity = Activity::of(block);
         }
     }
 

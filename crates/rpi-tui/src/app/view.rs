@@ -48,7 +48,11 @@ impl App {
 
     /// Ends whatever is unfinished, so that all of it stays on screen, and saves the draft.
     pub fn close(&mut self) -> String {
-        self.feed.end_run(None);
+        if self.options.remote && self.status.is_some() {
+            self.feed.leave_run();
+        } else {
+            self.feed.end_run(None);
+        }
         self.save_draft();
         self.withdraw()
     }

@@ -97,6 +97,7 @@ impl Decoder {
             Some(sequence) => {
                 self.parser = Parser::default();
                 self.parser.parse(sequence.as_bytes(), true);
+                return self.give_up(events);
             }
             None => self.parser.parse(&[byte], true),
         }

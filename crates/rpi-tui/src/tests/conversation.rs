@@ -88,6 +88,18 @@ fn a_resumed_session_looks_as_it_did_live() {
 }
 
 #[test]
+fn a_remote_run_is_joined_where_it_is_and_is_not_interrupted_by_quitting() {
+    let mut rig = Rig::detached(60, 12, Options { remote: true, ..Options::default() });
+    let run = Some(Run { id: "r".into(), kind: RunKind::Prompt, started_at: now() });
+    let running_calls = vec![Arc::new(call("bash", json!({ "command": "make" })))];
+    rig.attach(Snapshot { state: state(), run, running_calls, ..Snapshot::default() });
+    rig.sees("Running bash");
+    rig.terminal.process(rig.app.close().as_bytes());
+    rig.sees_all(&["○ bash make", "The run goes on at the server."]);
+    rig.lacks("interrupted");
+}
+
+#[test]
 fn a_long_session_resumes_with_its_recent_part() {
     let mut live = Rig::new(50, 12);
     (0..200).for_each(|number| live.message(Message::user(format!("prompt {number}."))));
@@ -138,8 +150,12 @@ fn retries_update_one_line_and_a_failure_says_why() {
 fn no_bad_ending_looks_like_success() {
     let mut rig = Rig::new(80, 20);
     rig.message(answer(vec![Block::text("and then")], StopReason::Length));
+    rig.event(Event::Notice(Notice::Warning(
+        "The answer was cut off at the model's output limit. Ask it to go on, or raise its maxTokens.".into(),
+    )));
+    assert_eq!(rig.all().matches("cut off").count(), 1);
     rig.message(answer(Vec::new(), StopReason::Stop));
-    rig.sees_all(&["cut off at the model's output limit", "stopped without an answer"]);
+    rig.sees_all(&["cut off at the model's output limit", "stopped without saying anything"]);
 }
 
 #[test]

@@ -211,7 +211,7 @@ fn a_light_background_and_a_theme_file_change_the_colours() {
     };
     load(
         &mut rig,
-        json!({ "name": "t", "vars": { "a": "b", "b": 9 }, "colors": { "accent": "a", "thinkingMax": "" } }),
+        json!({ "appearance": "Dark", "vars": { "a": "b", "b": 9 }, "colors": { "accent": "a", "thinkingMax": "" } }),
     );
     assert_eq!(prompt_color(&rig), vt100::Color::Idx(9));
     load(&mut rig, json!({ "name": "t", "colors": { "acent": 1 } }));

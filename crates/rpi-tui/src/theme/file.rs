@@ -19,33 +19,28 @@ const UNUSED: &str = "borderAccent borderMuted customMessageBg toolPendingBg scr
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
-    name: String,
     colors: BTreeMap<String, Value>,
     #[serde(default)]
     vars: BTreeMap<String, Value>,
-    appearance: Option<Appearance>,
+    appearance: Option<String>,
+    #[serde(rename = "name")]
+    _name: Option<IgnoredAny>,
     #[serde(rename = "export")]
     _export: Option<IgnoredAny>,
     #[serde(rename = "$schema")]
     _schema: Option<IgnoredAny>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Appearance {
-    Dark,
-    Light,
-}
-
 /// The file's colours, over those of the preset for its appearance, or else for the terminal's background.
 pub fn colors(json: &Value, background: Background) -> Result<Vec<Color>, String> {
-    let file = File::deserialize(json).map_err(|error| error.to_string())?;
-    if file.name.contains('/') {
-        return Err("its `name` has a slash".to_owned());
+    if !json.is_object() {
+        return Err("it has no `colors`".to_owned());
     }
-    let mut colors = preset(match file.appearance {
-        Some(Appearance::Dark) => Background::Dark,
-        Some(Appearance::Light) => Background::Light,
+    let file = File::deserialize(json).map_err(|error| error.to_string())?;
+    let mut colors = preset(match file.appearance.as_ref().map(|name| name.trim().to_lowercase()).as_deref() {
+        Some("dark") => Background::Dark,
+        Some("light") => Background::Light,
+        Some(other) => return Err(format!("its `appearance` is `{other}`, and not `dark` or `light`")),
         None => background,
     });
     for (token, value) in &file.colors {

@@ -83,7 +83,11 @@ impl Feed {
     }
 
     pub fn notice(&mut self, tone: Tone, text: impl Into<String>) {
-        self.show([Item::Notice(tone, text.into())]);
+        let text = text.into();
+        // The session also warns of an answer that fell short, for the clients that do not look at its entry.
+        if tone != Tone::Warning || self.last_ending.as_ref() != Some(&text) {
+            self.show([Item::Notice(tone, text)]);
+        }
     }
 
     /// Ends a run, with a notice unless that has just been said.
@@ -95,6 +99,14 @@ impl Feed {
         let notice = notice.filter(|(_, text)| self.last_ending.as_ref() != Some(text));
         self.show(notice.map(|(tone, text)| Item::Notice(tone, text)));
         self.last_ending = None;
+    }
+
+    /// Stops following a run that goes on, so that its calls are not marked as interrupted.
+    pub fn leave_run(&mut self) {
+        self.close_block();
+        let calls = std::mem::take(&mut self.ledger.open);
+        self.show(calls.into_iter().map(Item::Call));
+        self.end_run(Some((Tone::Info, "The run goes on at the server.".to_owned())));
     }
 
     pub fn entry(&mut self, entry: &Entry) {
@@ -218,6 +230,7 @@ impl Feed {
             self.spacing.add(&mut self.finished, item.lines(&self.look), matches!(item, Item::Call(_)));
             self.last_ending = match item {
                 Item::Notice(Tone::Error | Tone::Interrupted, text) => Some(text),
+                Item::Notice(_, text) if [ledger::CUT_OFF, ledger::SILENT].contains(&&*text) => Some(text),
                 Item::Call(call) if call.is_interrupted() => Some(INTERRUPTED.to_owned()),
                 Item::Notice(..) | Item::Changes(_) | Item::Note(_) => self.last_ending.take(),
                 _ => None,

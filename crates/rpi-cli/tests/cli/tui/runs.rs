@@ -119,3 +119,11 @@ fn an_idle_interface_never_wakes() {
         before == switches()
     });
 }
+
+#[test]
+fn a_silent_stop_is_said_once() {
+    let (scratch, _server) = scripted([Reply::text(" "), Reply::text(" "), Reply::text(" ")]);
+    let mut terminal = open(&scratch, &["go"]);
+    finish(&mut terminal, "stopped without");
+    assert!(!terminal.text().contains("anything.\n\n! The model stopped"), "{}", terminal.text());
+}
