@@ -216,7 +216,7 @@ impl Checkpoints {
     /// Ends the run, and returns its checkpoint if it changed anything.
     pub fn finish(&mut self, activity: &Activity) -> io::Result<Option<Checkpoint>> {
         self.prepared = None;
-        self.recording.take().map_or(Ok(None), |recording| self.conclude(&recording, activity, false))
+        self.recording.take().map_or(Ok(None), |recording| self.conclude(recording, activity, false))
     }
 
     /// The checkpoint of a run of this session that never finished, if there is one.
@@ -224,17 +224,31 @@ impl Checkpoints {
         let last_sign = fs::metadata(self.dir.join(&self.run_record)).and_then(|record| record.modified());
         let (Ok(last_sign), None) = (last_sign, &self.recording) else { return Ok(None) };
         let Some(recording) = Store::open(&self.dir)?.record::<Recording>(&self.run_record) else { return Ok(None) };
+        if let Some(result) = &recording.result {
+            return Ok(serde_json::from_str(result)?);
+        }
         let alive = 0..platform::nanoseconds(last_sign + HEARTBEAT * 2);
-        self.conclude(&recording, &Activity(vec![alive]), true)
+        self.conclude(recording, &Activity(vec![alive]), true)
     }
 
-    fn conclude(&self, recording: &Recording, activity: &Activity, crashed: bool) -> io::Result<Option<Checkpoint>> {
+    fn conclude(&self, mut recording: Recording, activity: &Activity, crashed: bool) -> io::Result<Option<Checkpoint>> {
         let mut store = Store::open(&self.dir)?;
         let checkpoint = recording.finish(&mut store, &self.scope, activity, crashed)?;
-        // Neither is worth the checkpoint: a record that stays yields a second one, and pruning is tried again.
-        _ = fs::remove_file(self.dir.join(&self.run_record));
+        // Neither is worth the checkpoint: a record without its result yields another, and pruning is tried again.
+        if checkpoint.is_some() {
+            recording.result = Some(serde_json::to_string(&checkpoint)?);
+            _ = store.set_record(&self.run_record, &recording);
+        } else {
+            self.forget_run();
+        }
         _ = prune::if_due(&mut store, &self.scope.limits);
         Ok(checkpoint)
+    }
+
+    /// The run's checkpoint is in the session's log. Until then, [`Self::recover`] gives it again.
+    pub fn forget_run(&self) {
+        // A record that stays yields the same checkpoint, which the session does not add twice.
+        _ = fs::remove_file(self.dir.join(&self.run_record));
     }
 
     /// What [`Self::restore`] would do without `overwrite`.

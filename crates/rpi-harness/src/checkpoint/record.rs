@@ -42,6 +42,8 @@ pub struct Recording {
     /// The latest version of each file that was saved while no tool was at work.
     #[serde(with = "os_paths")]
     pub saved_by_user: BTreeMap<PathBuf, State>,
+    /// The run's checkpoint as JSON, from when it is made until the session has logged it.
+    pub result: Option<String>,
 }
 
 /// When a run's tools were at work.

@@ -50,6 +50,7 @@ impl Rig {
         self.checkpoints.before_any_change("prompt").unwrap();
         work(self);
         let checkpoint = self.checkpoints.finish(&always()).unwrap();
+        self.checkpoints.forget_run();
         checkpoint.inspect(|checkpoint| self.append(Checkpoint::CUSTOM_TYPE, json!(checkpoint)))
     }
 
@@ -379,7 +380,11 @@ fn a_run_that_crashed_can_be_undone() {
     rig.sh("rm f");
     rig.checkpoints = open(&rig.root);
     let checkpoint = rig.checkpoints.recover().unwrap().unwrap();
+    // Another crash, before the session has logged it.
+    rig.checkpoints = open(&rig.root);
+    assert_eq!(rig.checkpoints.recover().unwrap().as_ref(), Some(&checkpoint));
     rig.append(Checkpoint::CUSTOM_TYPE, json!(checkpoint));
+    rig.checkpoints.forget_run();
     assert_eq!(
         (rig.checkpoints.recover().unwrap(), rig.undo().title, rig.sh("cat f")),
         (None, "prompt".to_owned(), "1\n".to_owned())

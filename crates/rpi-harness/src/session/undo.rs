@@ -126,7 +126,7 @@ impl Session {
         if is_first {
             let recovering = self.with_checkpoints(Checkpoints::recover);
             let recovered = self.serving(recovering).await?;
-            self.append_checkpoint(recovered)?;
+            self.append_recovered(recovered).await?;
         }
         let (title, activity, cancel) = (self.latest_prompt(), self.activity(), self.cancel_token());
         let recording = self.with_checkpoints(move |checkpoints| match file {
@@ -163,16 +163,32 @@ impl Session {
             return Ok(());
         }
         match self.with_checkpoints(move |checkpoints| checkpoints.finish(&activity)).await {
-            Ok(checkpoint) => return self.append_checkpoint(checkpoint),
+            Ok(checkpoint) => return self.append_checkpoint(checkpoint).await,
             Err(_) if run.has_warned => {}
             Err(error) => self.warn(format!("This prompt's changes cannot be undone: {error}")),
         }
         Ok(())
     }
 
-    fn append_checkpoint(&mut self, checkpoint: Option<Checkpoint>) -> Result<(), Error> {
+    async fn append_checkpoint(&mut self, checkpoint: Option<Checkpoint>) -> Result<(), Error> {
         let Some(checkpoint) = checkpoint else { return Ok(()) };
-        self.append_custom(Checkpoint::CUSTOM_TYPE.to_owned(), Some(json!(checkpoint))).map(drop)
+        self.append_custom(Checkpoint::CUSTOM_TYPE.to_owned(), Some(json!(checkpoint)))?;
+        self.forget_run().await
+    }
+
+    /// The process may have died just after it had logged the checkpoint.
+    async fn append_recovered(&mut self, checkpoint: Option<Checkpoint>) -> Result<(), Error> {
+        let Some(Checkpoint { id, .. }) = &checkpoint else { return Ok(()) };
+        let is_logged = History::of(self.log.whole()?.entries()).standing().next_back() == Some(id);
+        if is_logged { self.forget_run().await } else { self.append_checkpoint(checkpoint).await }
+    }
+
+    async fn forget_run(&mut self) -> Result<(), Error> {
+        self.with_checkpoints(|checkpoints| {
+            checkpoints.forget_run();
+            Ok(())
+        })
+        .await
     }
 
     pub(super) async fn preview_restore(&mut self, restore: Restore) -> Result<Reply, Error> {
@@ -202,7 +218,7 @@ impl Session {
     /// Adds the checkpoint of a run that crashed.
     async fn recover_checkpoint(&mut self) -> Result<(), Error> {
         let recovered = self.with_checkpoints(Checkpoints::recover).await?;
-        self.append_checkpoint(recovered)
+        self.append_recovered(recovered).await
     }
 
     /// May be asked during a run.
