@@ -96,3 +96,22 @@ async fn a_backend_that_does_not_vouch_for_lane_moves_has_no_identity() {
     assert_eq!(client.prompt("a").await.unwrap(), "One.");
     assert_eq!(identity(&mut client).await.unwrap_err().code, ErrorCode::Unsupported);
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_note_that_waits_for_a_run_survives_a_crash() {
+    use rpi_protocol::{CustomMessage, Message};
+
+    let (mut storage, mut at_the_crash) = (MemoryStorage::default(), MemoryStorage::default());
+    let mut client = open(storage.clone());
+    append(&mut client, 1).await.unwrap();
+    client.call(Command::Shell { command: "sleep 600".to_owned(), share: true }).await.unwrap();
+    let message = Box::new(Message::Custom(CustomMessage::note("n", "Kept.", true)));
+    client.call(Command::AppendMessage { message }).await.unwrap();
+    storage.read(&mut |line| at_the_crash.append(&[line, b"\n"].concat()).unwrap()).unwrap();
+    client.call(Command::Close).await.unwrap();
+
+    let mut client = open(at_the_crash);
+    client.prompt("on").await.unwrap();
+    assert!(json!(client.snapshot().await.unwrap().recent).to_string().contains("Kept."));
+}

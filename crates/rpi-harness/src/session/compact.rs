@@ -187,7 +187,7 @@ impl Session {
             Some(self.preamble_tokens + text_tokens(&compaction.summary) + tokens(&compaction.retained_tail));
         // A reader that skips to this entry would miss the records of queued messages.
         let open_run = self.run.as_ref().map(|run| run.info.id.clone());
-        let carried = self.queue.items.is_empty().then(|| self.log.tree().carry(open_run));
+        let carried = self.queue.is_empty().then(|| self.log.tree().carry(open_run));
         let entry = self.log.append_carrying(id, EntryBody::Compaction(compaction), carried.as_ref())?;
         self.appended(&entry);
         Ok(())

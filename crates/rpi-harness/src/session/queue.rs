@@ -23,6 +23,10 @@ impl Queue {
         Self { items, ..Self::default() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.items.is_empty() && self.notes.is_empty()
+    }
+
     pub fn has_input(&self) -> bool {
         self.items.iter().any(|item| item.delivery != Delivery::NextRun)
     }
@@ -30,6 +34,13 @@ impl Queue {
 
 impl Session {
     pub(super) fn enqueue(&mut self, message: Arc<Message>, delivery: Delivery) -> Result<String, Error> {
+        let id = self.journal_queued(&message, delivery)?;
+        self.queue.items.push(Queued { id: id.clone(), delivery, message });
+        self.queue_changed().map(|()| id)
+    }
+
+    /// Returns the id that the message's entry will have.
+    fn journal_queued(&mut self, message: &Message, delivery: Delivery) -> Result<String, Error> {
         let id = new_id();
         let target = json!({ "type": "message", "id": id, "message": message });
         // One that can never be stored would fail every later run.
@@ -39,8 +50,8 @@ impl Session {
         self.log.record(&Record::QueueEnqueued { queue: delivery, target });
         // A message that is refused will be sent again, so it must not stay.
         self.log.flush().inspect_err(|_| self.log.record(&Record::QueueCancelled { entry_id: &id }))?;
-        self.queue.items.push(Queued { id: id.clone(), delivery, message });
-        self.queue_changed().map(|()| id)
+        self.saver.arm();
+        Ok(id)
     }
 
     /// Takes back one message, or all that would join the current run.
@@ -78,12 +89,16 @@ impl Session {
 
     /// As [`Self::tell`], except that a user's message joins a run under way. Returns the id of its entry.
     pub(super) fn append_message(&mut self, message: Message) -> Result<String, Error> {
-        let (id, message) = (new_id(), self.masked(message));
-        if self.run.is_some() && matches!(*message, Message::User(_)) {
+        let message = self.masked(message);
+        if self.run.is_none() {
+            return self.append(new_id(), EntryBody::Message { message }).map(|entry| entry.id.clone());
+        } else if matches!(*message, Message::User(_)) {
             return self.enqueue(message, Delivery::Steer);
         }
+        // If the process dies first, it comes with the next prompt.
+        let id = self.journal_queued(&message, Delivery::NextRun)?;
         self.queue.notes.push((id.clone(), message));
-        if self.run.is_none() { self.deliver_notes().map(|()| id) } else { Ok(id) }
+        Ok(id)
     }
 
     pub(super) fn deliver_notes(&mut self) -> Result<(), Error> {
