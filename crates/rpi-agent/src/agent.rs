@@ -109,6 +109,10 @@ impl Conversation for Agent {
         Ok(())
     }
 
+    fn cost(&self) -> f64 {
+        self.messages.iter().filter_map(|message| message.usage()).map(|usage| usage.cost.total).sum()
+    }
+
     fn emit(&mut self, event: Event) {
         (self.listener)(event);
     }

@@ -21,7 +21,6 @@ pub(crate) struct Results {
     /// In call order.
     pub messages: Vec<Arc<Message>>,
     pub terminate: bool,
-    pub cost: f64,
 }
 
 /// A call's tool, or the error that it gets without running.
@@ -99,7 +98,6 @@ async fn run_together(
         }
         mask(conversation, &mut output);
         results.terminate |= output.terminate;
-        results.cost += output.usage.map_or(0.0, |usage| usage.cost.total);
         let call = group[position].0;
         ended[position] = Some(result_message(call, output.clone(), duration_ms));
         conversation.emit(Event::ToolEnd { call_id: call.id.clone(), output: Arc::new(output), duration_ms });

@@ -22,6 +22,9 @@ pub trait Conversation: Send {
     /// Stores a message. Nothing acts on it before this returns.
     fn record(&mut self, id: String, message: Arc<Message>) -> Result<(), Error>;
 
+    /// What has been spent so far, in dollars: on answers, by tools, and on anything that the owner asks a model.
+    fn cost(&self) -> f64;
+
     fn emit(&mut self, event: Event);
 
     fn wait<F: Future<Output: Send> + Send>(&mut self, future: F) -> impl Future<Output = F::Output> + Send {

@@ -10,11 +10,11 @@ use crate::{CancellationToken, Conversation, Halt, Rules};
 /// Has the model answer the conversation as it stands, and goes on until it stops calling tools and no input waits.
 pub async fn run(conversation: &mut impl Conversation, cancel: &CancellationToken) -> Result<(), Halt> {
     let mut repeats = Repeats::default();
-    let (mut turns, mut cost) = (0, 0.0);
+    let (mut turns, cost_before) = (0, conversation.cost());
     loop {
         conversation.prepare().await?;
         conversation.emit(Event::TurnStart);
-        let turn = turn(conversation, cancel, &mut repeats, &mut cost).await;
+        let turn = turn(conversation, cancel, &mut repeats).await;
         conversation.emit(Event::TurnEnd);
         let finished = turn?;
         turns += 1;
@@ -22,7 +22,7 @@ pub async fn run(conversation: &mut impl Conversation, cancel: &CancellationToke
         if cancel.is_cancelled() {
             return Err(Halt::Aborted);
         }
-        let limit = check_limits(conversation.rules(), turns, cost);
+        let limit = check_limits(conversation.rules(), turns, conversation.cost() - cost_before);
         let has_input = limit.is_ok() && conversation.take_queued(finished)?;
         if finished && !has_input {
             return Ok(());
@@ -36,14 +36,11 @@ async fn turn(
     conversation: &mut impl Conversation,
     cancel: &CancellationToken,
     repeats: &mut Repeats,
-    cost: &mut f64,
 ) -> Result<bool, Halt> {
     let message = answer(conversation, cancel).await?;
     let Message::Assistant(answer) = &*message else { unreachable!("an answer is the assistant's") };
-    *cost += answer.usage.cost.total;
     if answer.tool_calls().next().is_some() {
         let results = run_calls(conversation, answer, cancel).await?;
-        *cost += results.cost;
         repeats.check(answer, &results.messages)?;
         return Ok(results.terminate);
     }

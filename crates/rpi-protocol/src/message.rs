@@ -19,6 +19,15 @@ pub enum Message {
 }
 
 impl Message {
+    /// What a model was paid for it.
+    pub fn usage(&self) -> Option<Usage> {
+        match self {
+            Self::Assistant(answer) => Some(answer.usage),
+            Self::ToolResult(result) => result.usage,
+            Self::User(_) | Self::Custom(_) => None,
+        }
+    }
+
     /// A user message stamped with the current time.
     pub fn user(content: impl Into<Content>) -> Self {
         Self::User(UserMessage { content: content.into(), typed: None, timestamp: now() })

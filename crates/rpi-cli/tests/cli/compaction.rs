@@ -173,3 +173,10 @@ fn compaction_on_demand_takes_instructions_and_hides_nothing_from_later_readers(
     );
     assert_eq!(json_lines(&text).iter().filter(|line| line["type"] == "compaction").count(), 1);
 }
+
+#[test]
+fn summaries_count_toward_the_limit_on_cost() {
+    let server = reader(12, |_| Reply::text("Gist.").usage(0, 0, 9_000_000));
+    let scratch = project(&server, Api::Messages, json!({ "contextWindow": 8192, "cost": { "output": 1 } }), 200);
+    scratch.run(&["--max-cost", "5", "-p", "go"]).fails(4, "past the limit of $5");
+}

@@ -91,7 +91,7 @@ impl Session {
             cancel: cancel.clone(),
             partial: None,
             running_calls: Vec::new(),
-            cost_before: self.log.tree().usage().cost.total,
+            cost_before: self.cost(),
             answers: 0,
             failure: None,
         });
@@ -248,6 +248,10 @@ impl Conversation for Session {
         self.append(id, EntryBody::Message { message })?;
         self.end_partial();
         Ok(())
+    }
+
+    fn cost(&self) -> f64 {
+        self.log.tree().usage().cost.total
     }
 
     fn emit(&mut self, event: Event) {
