@@ -141,12 +141,15 @@ impl Tree {
         self.last_seq = self.last_seq.max(seq);
     }
 
-    /// An entry on a lane follows that lane's leaf, whatever parent it names. One on no lane whose parent is lost
-    /// follows the entry before it.
+    /// An entry on a lane follows that lane's leaf, whatever parent it names, unless the line that began the lane is
+    /// lost. One on no lane whose parent is lost follows the entry before it.
     pub(crate) fn add(&mut self, lane: Option<&str>, mut entry: Entry) -> Arc<Entry> {
         let position = self.entries.len();
         let parent = match lane {
-            Some(lane) => self.lanes.insert(lane.to_owned(), Some(position)).flatten(),
+            Some(lane) => self
+                .lanes
+                .insert(lane.to_owned(), Some(position))
+                .unwrap_or_else(|| self.positions.get(entry.parent_id.as_ref()?).copied()),
             None => entry.parent_id.as_ref().and_then(|id| self.positions.get(id).copied().or(position.checked_sub(1))),
         };
         let parent_id = parent.map(|parent| &self.entries[parent].id);
@@ -190,11 +193,7 @@ impl Tree {
 
 fn usage_of(entry: &Entry) -> Option<Usage> {
     match &entry.body {
-        EntryBody::Message { message } => match &**message {
-            Message::Assistant(answer) => Some(answer.usage),
-            Message::ToolResult(result) => result.usage,
-            Message::User(_) | Message::Custom(_) => None,
-        },
+        EntryBody::Message { message } => message.usage(),
         EntryBody::Compaction(compaction) => compaction.usage,
         EntryBody::BranchSummary { usage, .. } => *usage,
         EntryBody::Custom { .. }
