@@ -91,10 +91,10 @@ def loaded_start(setup: Setup) -> Figures:
 
 
 def big_edit(setup: Setup) -> Figures:
-    """One edit in a file of 10 MB."""
+    """One edit in a file of 10 MB. It scales up to 60 MB, near the limit of an edited file."""
     if setup.agent.is_codex:
         raise Unsupported
-    half = source_text(setup.size(115_000), setup.seed)
+    half = source_text(min(setup.size(115_000), 660_000), setup.seed)
 
     def plan(space: Workspace) -> list[Reply]:
         (space.project / "big.rs").write_text(f"{half}// before\n{half}")
