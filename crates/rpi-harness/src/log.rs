@@ -4,6 +4,7 @@
 
 mod jsonl;
 mod line;
+mod parsing;
 mod recovery;
 mod replay;
 #[cfg(feature = "sqlite")]

@@ -5,6 +5,7 @@ use std::io;
 use rpi_protocol::{Error, ErrorCode};
 
 use super::line::{CARRIED_MARK, Header, Line, MAIN, VERSION};
+use super::parsing::{self, Parsed};
 use super::recovery::{Journal, StoredRecord};
 use super::{Storage, Tree};
 
@@ -26,7 +27,7 @@ pub(super) struct Replay {
 impl Replay {
     pub fn whole(storage: &mut dyn Storage) -> io::Result<Self> {
         let mut replay = Self::default();
-        storage.read(&mut |text| replay.take(text))?;
+        parsing::each(|line| storage.read(line), |parsed| replay.take(parsed))?;
         replay.tree.default_to_last();
         Ok(replay)
     }
@@ -34,7 +35,7 @@ impl Replay {
     /// Reads from the last compaction where that is enough, so that the cost follows the live context.
     pub fn recent(storage: &mut dyn Storage) -> io::Result<Self> {
         let mut replay = Self { skipping: true, ..Self::default() };
-        let found = storage.read_from_last(CARRIED_MARK, &mut |text| replay.take(text))?;
+        let found = parsing::each(|line| storage.read_from_last(CARRIED_MARK, line), |parsed| replay.take(parsed))?;
         let enough = found && replay.tree.is_partial() && replay.damaged.is_empty() && !replay.reaches_back;
         if enough { Ok(replay) } else { Self::whole(storage) }
     }
@@ -59,17 +60,11 @@ impl Replay {
         }
     }
 
-    fn take(&mut self, text: &[u8]) {
+    fn take(&mut self, Parsed { line, is_damaged }: Parsed) {
         self.lines += 1;
-        match Line::parse(text) {
-            Ok(line) => {
-                if memchr::memchr(0, text).is_some() {
-                    self.damaged.push(self.lines);
-                }
-                self.apply(line);
-            }
-            Err(_) if text.trim_ascii().is_empty() => {}
-            Err(_) => self.damaged.push(self.lines),
+        self.damaged.extend(is_damaged.then_some(self.lines));
+        if let Some(line) = line {
+            self.apply(line);
         }
     }
 
