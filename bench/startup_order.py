@@ -32,7 +32,7 @@ CALLS = [
 
 
 def called(agent: Agent, api: str, replies: list[Reply], interface: bool) -> set[str]:
-    """The symbols that run for one prompt, and for another in the continued session."""
+    """The symbols that run for a prompt with these replies. With several, also for one in the continued session."""
     with Workspace(agent, api) as space, ModelServer(lambda request: replies[request.index % len(replies)]) as server:
         space.point_at(server.url)
         (space.project / "README.md").write_text("Hello.\n")
@@ -43,13 +43,14 @@ def called(agent: Agent, api: str, replies: list[Reply], interface: bool) -> set
             "--demangle=no",
             f"--callgrind-out-file={space.root}/calls.%p",
         ]
-        for again in (False, True):
+        for again in (False, True)[: len(replies) or 1]:
             if interface:
                 with Terminal(space, valgrind + space.command(resume=again)) as terminal:
                     terminal.wait_until_typing_works()
                     terminal.watch(1)
-                    terminal.type("\r")
-                    require(terminal.watch(60, END), None, "the answer was never drawn")
+                    if replies:
+                        terminal.type("\r")
+                        require(terminal.watch(60, END), None, "the answer was never drawn")
                     terminal.watch(2)
                     terminal.process.terminate()
                     terminal.process.wait()
@@ -77,7 +78,7 @@ def main() -> None:
 
     print("# Made by bench/startup_order.py.")
     listed: set[str] = set()
-    for replies, interface in [([Reply([END])], False), (CALLS, False), (CALLS, True)]:
+    for replies, interface in [([Reply([END])], False), ([], True), (CALLS, False), (CALLS, True)]:
         symbols = set().union(*(called(agent, api, replies, interface) for api in APIS[: 1 if interface else 3]))
         new = {
             pattern(name) for symbol in symbols & address_of.keys() for name in names_at[address_of[symbol]]
