@@ -8,7 +8,6 @@ import select
 import statistics
 import subprocess
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -26,10 +25,7 @@ def paste(setup: Setup) -> Figures:
         with Terminal(space, space.command()) as terminal:
             terminal.wait_until_typing_works()
             terminal.watch(1.5)
-            start = time.perf_counter()
-            threading.Thread(target=terminal.type, args=(f"\x1b[200~{text}\x1b[201~Ѭ",), daemon=True).start()
-            require(terminal.watch(60, "Ѭ"), None, "the key after the paste was never drawn")
-            return {"wall ms": (time.perf_counter() - start) * 1e3}
+            return {"wall ms": statistics.median(terminal.paste(text, key) for key in "ѬѮѰѲѴ") * 1e3}
 
 
 def tui_code(setup: Setup) -> Figures:

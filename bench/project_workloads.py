@@ -105,17 +105,21 @@ def big_edit(setup: Setup) -> Figures:
     return fresh(setup, plan, ");\\n// AFTER")
 
 
+def plant_tree(project: Path, files: int) -> None:
+    subprocess.run(["git", "init", "--quiet"], cwd=project, check=True)
+    for i in range(files):
+        folder = project / f"d{i // 2500}" / f"e{i // 50}"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"f{i}.rs").write_text(f"// file {i}\n")
+    (folder / "wantedѬ.rs").write_text("the-needle-42\n")
+
+
 def big_tree(setup: Setup) -> Figures:
     """In a tree of 100,000 files: `@` completion, a search, and a prompt that runs one command."""
     if setup.agent.is_codex:
         raise Unsupported
     with setup.workspace() as space:
-        subprocess.run(["git", "init", "--quiet"], cwd=space.project, check=True)
-        for i in range(setup.size(100_000)):
-            folder = space.project / f"d{i // 2500}" / f"e{i // 50}"
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / f"f{i}.rs").write_text(f"// file {i}\n")
-        (folder / "wantedѬ.rs").write_text("the-needle-42\n")
+        plant_tree(space.project, setup.size(100_000))
         figures: Figures = {}
 
         def command(memory: bool) -> Run:

@@ -13,8 +13,8 @@ from model_server import Json
 class Rpc:
     """A running `--mode rpc` process. Use as a context manager."""
 
-    def __init__(self, workspace: Workspace, *flags: str) -> None:
-        command = [*workspace.command(), "--mode", "rpc", *flags]
+    def __init__(self, workspace: Workspace, *flags: str, command: list[str] | None = None) -> None:
+        command = command or [*workspace.command(), "--mode", "rpc", *flags]
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(
             command, cwd=workspace.project, env=workspace.env, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL

@@ -10,6 +10,7 @@ import signal
 import struct
 import subprocess
 import termios
+import threading
 import time
 from typing import Self
 
@@ -79,6 +80,16 @@ class Terminal:
             if self.watch(max(0.002, elapsed / 10), "Ж"):
                 return time.perf_counter() - self.started
         raise TimeoutError("the editor never showed a typed key")
+
+    def paste(self, text: str, key: str) -> float:
+        """Seconds from the start of a paste until the key after it is drawn."""
+        start = time.perf_counter()
+        threading.Thread(target=self.type, args=(f"\x1b[200~{text}\x1b[201~{key}",), daemon=True).start()
+        if not self.watch(60, key):
+            raise TimeoutError("the key after the paste was never drawn")
+        elapsed = time.perf_counter() - start
+        self.watch(0.3)
+        return elapsed
 
     def key_latencies(self) -> list[float]:
         """Seconds from each of some keys until it is drawn."""
