@@ -84,17 +84,34 @@ fn what_the_user_saves_during_a_run_can_always_be_had_again() {
     scratch.write("during", "mine");
     scratch.write(scratch.temp.join("saved"), "");
     server.request(1);
-    // File times are what tells the user's work from the model's, so here time must really pass.
-    let pause = || std::thread::sleep(std::time::Duration::from_millis(120));
-    pause();
-    scratch.write("between", "mine");
-    pause();
+    save_between_calls(&scratch, "between");
     gate.open();
     running.finish().ok();
     scratch.run(&["undo", "--yes"]).ok();
     assert_eq!(sh(&scratch, "ls; cat *"), "between\nmine");
     scratch.run(&["redo", "--yes"]).ok();
     assert_eq!(scratch.read("during"), "mine");
+}
+
+#[test]
+fn a_save_between_a_write_and_the_first_command_outlives_the_command() {
+    let (gate, write) = (Gate::default(), Reply::tool("write", json!({ "path": "file", "content": "model's" })));
+    let (scratch, server) = staged(turn([write, Reply::bash("echo generated > file").hold(&gate)]));
+    let running = scratch.start(&["-p", "go"]);
+    server.request(1);
+    save_between_calls(&scratch, "file");
+    gate.open();
+    running.finish().ok();
+    scratch.run(&["undo", "--yes"]).ok();
+    assert_eq!(scratch.read("file"), "mine");
+}
+
+/// File times are what tells the user's work from the model's, so here time must really pass. More does no harm.
+fn save_between_calls(scratch: &Scratch, file: &str) {
+    let pause = || std::thread::sleep(std::time::Duration::from_millis(120));
+    pause();
+    scratch.write(file, "mine");
+    pause();
 }
 
 #[test]

@@ -179,17 +179,16 @@ impl Checkpoints {
         Ok(gaps.filter(|_| !std::mem::replace(&mut self.has_told_of_gaps, true)))
     }
 
-    /// Before each later call that may change any file, copies what the user has saved in the `pause` before it. In a
-    /// tree so large that this would slow the run, that is done only after a long pause.
-    pub fn before_another_change(&mut self, activity: &Activity, pause: Duration) -> io::Result<()> {
-        let is_cheap = pause >= PAUSE_PER_ENTRY * self.entries as u32;
-        if let Some(recording) = self.recording.as_mut().filter(|recording| recording.baseline.is_some() && is_cheap) {
-            let mut store = Store::open(&self.dir)?;
-            if recording.keep_users_saves(&mut store, &self.scope, activity)? {
-                store.set_record(&self.run_record, recording)?;
-            }
+    /// Before a call that may change any file, copies what the user has saved in the `pause` since the last call. A
+    /// tree so large that a scan would slow the run is scanned only after a long pause.
+    pub fn keep_users_saves(&mut self, activity: &Activity, pause: Duration) -> io::Result<()> {
+        let Some(recording) = &mut self.recording else { return Ok(()) };
+        let (mut store, known) = (Store::open(&self.dir)?, recording.saved_by_user.clone());
+        recording.keep_saves_over_touched(&mut store, &self.scope, activity)?;
+        if recording.baseline.is_some() && pause >= PAUSE_PER_ENTRY * self.entries as u32 {
+            recording.keep_saves_in_project(&mut store, &self.scope, activity)?;
         }
-        Ok(())
+        if recording.saved_by_user == known { Ok(()) } else { store.set_record(&self.run_record, recording) }
     }
 
     /// Records one file, by its real path, before a run first writes it, and again if the user has saved it since.

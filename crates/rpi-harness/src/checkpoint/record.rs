@@ -92,23 +92,33 @@ impl Recording {
             let state = in_baseline.map_or_else(|| scan::observe(store, scope, path), Ok)?;
             self.touched.entry(key.to_owned()).or_insert((state, path.metadata().ok().as_ref().map(platform::inode)));
         }
-        if activity.rules_out(file, self.started) {
+        self.keep_if_users(store, scope, file, activity)
+    }
+
+    /// Copies what the user has saved over files that `write` or `edit` touched. No scan shows that for a file that it
+    /// does not cover, or for a save from before the baseline.
+    pub fn keep_saves_over_touched(&mut self, store: &mut Store, scope: &Scope, activity: &Activity) -> io::Result<()> {
+        let files: Vec<_> = self.touched.keys().map(|path| scope.root.join(path)).collect();
+        files.iter().try_for_each(|file| self.keep_if_users(store, scope, file, activity))
+    }
+
+    fn keep_if_users(&mut self, store: &mut Store, scope: &Scope, file: &Path, activity: &Activity) -> io::Result<()> {
+        if activity.rules_out(file, self.started) && !file.is_dir() {
             self.saved_by_user.insert(scope.relative(file).to_owned(), scan::observe(store, scope, file)?);
         }
         Ok(())
     }
 
-    /// Copies what the user has saved since the baseline. Returns whether any of it is new.
-    pub fn keep_users_saves(&mut self, store: &mut Store, scope: &Scope, activity: &Activity) -> io::Result<bool> {
-        let (now, mut is_new) = (snapshot(store, scope, Coverage::AsBefore)?.root, false);
+    /// Copies what the user has saved since the baseline.
+    pub fn keep_saves_in_project(&mut self, store: &mut Store, scope: &Scope, activity: &Activity) -> io::Result<()> {
+        let now = snapshot(store, scope, Coverage::AsBefore)?.root;
         tree::compare(store, Path::new(""), [self.baseline, Some(now)], &mut |path, [_, node]| {
             if let Some(state @ State::File { .. }) = node.map(|node| &node.state)
                 && activity.rules_out(&scope.root.join(path), self.started)
             {
-                is_new |= self.saved_by_user.insert(path.to_owned(), state.clone()).as_ref() != Some(state);
+                self.saved_by_user.insert(path.to_owned(), state.clone());
             }
-        })?;
-        Ok(is_new)
+        })
     }
 
     /// Saves what has changed, if anything has. For a run that `crashed`, doubtful changes count too.

@@ -247,7 +247,7 @@ fn what_the_user_saves_between_two_calls_outlives_the_second() {
     let mut activity = Activity([0..now(); 1].into());
     tick();
     rig.sh("mkdir d; echo mine | tee edited reset new d/new");
-    rig.checkpoints.before_another_change(&activity, Duration::MAX).unwrap();
+    rig.checkpoints.keep_users_saves(&activity, Duration::MAX).unwrap();
     rig.sh("echo mine > rewritten");
     rig.checkpoints.before_change_to(&rewritten, "prompt", &activity).unwrap();
     activity.0.push(tick()..i64::MAX);

@@ -102,7 +102,7 @@ impl Session {
             None if run.whole_project && pause < PREPARE_AFTER => Ok(()),
             None if run.whole_project => {
                 let (cancel, copying) =
-                    (self.cancel_token(), self.with_checkpoints(move |it| it.before_another_change(&activity, pause)));
+                    (self.cancel_token(), self.with_checkpoints(move |it| it.keep_users_saves(&activity, pause)));
                 self.serving(cancel.run_until_cancelled(copying)).await.unwrap_or(Ok(()))
             }
             file => self.record_before(file).await,
@@ -131,7 +131,8 @@ impl Session {
         let (title, activity, cancel) = (self.latest_prompt(), self.activity(), self.cancel_token());
         let recording = self.with_checkpoints(move |checkpoints| match file {
             Some(file) => checkpoints.before_change_to(&file, &title, &activity).map(|()| None),
-            None => checkpoints.before_any_change(&title),
+            // A failure to keep them must not cost the record of everything else.
+            None => checkpoints.keep_users_saves(&activity, Duration::ZERO).and(checkpoints.before_any_change(&title)),
         });
         let gaps = self.serving(cancel.run_until_cancelled(recording)).await.transpose()?;
         gaps.flatten().into_iter().for_each(|gaps| self.warn(gaps));
