@@ -21,6 +21,8 @@ pub struct Agent {
     tools: Vec<Arc<dyn Tool>>,
     messages: Vec<Arc<Message>>,
     tokens: u64,
+    /// Since the latest prompt.
+    spent: f64,
     thinking: ThinkingLevel,
     rules: Rules,
     cache_key: String,
@@ -35,6 +37,7 @@ impl Agent {
             tools: Vec::new(),
             messages: Vec::new(),
             tokens: 0,
+            spent: 0.0,
             thinking: ThinkingLevel::default(),
             rules: Rules::default(),
             cache_key: new_id(),
@@ -73,6 +76,7 @@ impl Agent {
     /// Runs until the model has finished, and returns the text of its last answer. Dropping the future interrupts
     /// it, and the agent can be prompted again.
     pub async fn prompt(&mut self, content: impl Into<Content>) -> Result<String, Error> {
+        self.spent = 0.0;
         self.record(new_id(), Arc::new(Message::user(content)))?;
         match crate::run(self, &CancellationToken::new()).await {
             Ok(()) => Ok(self.messages.last().map(|message| message.text()).unwrap_or_default()),
@@ -105,12 +109,13 @@ impl Conversation for Agent {
 
     fn record(&mut self, _: String, message: Arc<Message>) -> Result<(), Error> {
         self.tokens += message_tokens(&message);
+        self.spent += message.usage().map_or(0.0, |usage| usage.cost.total);
         self.messages.push(message);
         Ok(())
     }
 
-    fn cost(&self) -> f64 {
-        self.messages.iter().filter_map(|message| message.usage()).map(|usage| usage.cost.total).sum()
+    fn spent(&self) -> f64 {
+        self.spent
     }
 
     fn emit(&mut self, event: Event) {

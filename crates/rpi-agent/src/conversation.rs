@@ -22,8 +22,8 @@ pub trait Conversation: Send {
     /// Stores a message. Nothing acts on it before this returns.
     fn record(&mut self, id: String, message: Arc<Message>) -> Result<(), Error>;
 
-    /// What has been spent so far, in dollars: on answers, by tools, and on anything that the owner asks a model.
-    fn cost(&self) -> f64;
+    /// The dollars that count toward this run's limit: for answers, for tools, and for what the owner asks a model.
+    fn spent(&self) -> f64;
 
     fn emit(&mut self, event: Event);
 

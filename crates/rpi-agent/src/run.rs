@@ -1,6 +1,6 @@
 //! The loop itself.
 
-use rpi_protocol::{AssistantMessage, Error, ErrorCode, Event, Message, Notice, StopReason};
+use rpi_protocol::{Error, ErrorCode, Event, Message, Notice};
 
 use crate::answer::answer;
 use crate::calls::run_calls;
@@ -10,7 +10,7 @@ use crate::{CancellationToken, Conversation, Halt, Rules};
 /// Has the model answer the conversation as it stands, and goes on until it stops calling tools and no input waits.
 pub async fn run(conversation: &mut impl Conversation, cancel: &CancellationToken) -> Result<(), Halt> {
     let mut repeats = Repeats::default();
-    let (mut turns, cost_before) = (0, conversation.cost());
+    let mut turns = 0;
     loop {
         conversation.prepare().await?;
         conversation.emit(Event::TurnStart);
@@ -22,7 +22,7 @@ pub async fn run(conversation: &mut impl Conversation, cancel: &CancellationToke
         if cancel.is_cancelled() {
             return Err(Halt::Aborted);
         }
-        let limit = check_limits(conversation.rules(), turns, conversation.cost() - cost_before);
+        let limit = check_limits(conversation.rules(), turns, conversation.spent());
         let has_input = limit.is_ok() && conversation.take_queued(finished)?;
         if finished && !has_input {
             return Ok(());
@@ -45,18 +45,10 @@ async fn turn(
         return Ok(results.terminate);
     }
     let paused = answer.raw_stop_reason.as_deref() == Some("pause_turn");
-    if let Some(warning) = shortfall(answer).filter(|_| !paused) {
+    if let Some(warning) = answer.shortfall().filter(|_| !paused) {
         conversation.emit(Event::Notice(Notice::Warning(warning.to_owned())));
     }
     Ok(!paused)
-}
-
-/// What is wrong with a last answer that would otherwise pass for a success.
-fn shortfall(answer: &AssistantMessage) -> Option<&'static str> {
-    if answer.stop_reason == StopReason::Length {
-        return Some("The answer was cut off at the model's output limit. Ask it to go on, or raise its maxTokens.");
-    }
-    answer.text().trim().is_empty().then_some("The model stopped without saying anything.")
 }
 
 fn check_limits(rules: &Rules, turns: u32, cost: f64) -> Result<(), Error> {

@@ -65,6 +65,8 @@ pub struct Session {
     handle: WeakSessionHandle,
     /// Set in a child agent.
     parent: Option<WeakSessionHandle>,
+    /// Set in a child agent.
+    share: Option<child::Share>,
     extensions: Vec<Arc<dyn Extension>>,
     /// In a child agent, its parent's extensions, which must admit its calls too.
     inherited: Vec<Arc<dyn Extension>>,
@@ -233,6 +235,9 @@ impl Session {
 
     fn appended(&mut self, entry: &Arc<Entry>) {
         self.context.push(entry);
+        if let Some(share) = &mut self.share {
+            share.raise_to(self.log.tree().usage().cost.total);
+        }
         self.saver.arm();
         self.clients.send(Event::Entry(entry.clone()));
         if matches!(entry.body, EntryBody::Message { .. } | EntryBody::Compaction(_) | EntryBody::BranchSummary { .. })

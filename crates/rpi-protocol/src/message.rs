@@ -155,6 +155,17 @@ impl AssistantMessage {
         text_of(&self.content)
     }
 
+    /// What is wrong with a last answer that would otherwise pass for a success.
+    pub fn shortfall(&self) -> Option<&'static str> {
+        if self.stop_reason == StopReason::Length {
+            return Some(
+                "The answer was cut off at the model's output limit. Ask it to go on, or raise its maxTokens.",
+            );
+        }
+        let is_silent = self.tool_calls().next().is_none() && self.text().trim().is_empty();
+        is_silent.then_some("The model stopped without saying anything.")
+    }
+
     /// Grows an answer in progress. A call's arguments appear when its block ends.
     pub fn apply(&mut self, delta: &Delta) {
         match (delta, self.content.get_mut(delta.index())) {

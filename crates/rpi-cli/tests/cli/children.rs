@@ -92,3 +92,19 @@ fn a_childs_question_reaches_the_user_and_it_stops_with_its_parent() {
     rpc.settles("aborted");
     eventually("the command ends", || !testkit::is_running(scratch.read("pid").trim().parse().unwrap()));
 }
+
+#[test]
+fn children_that_run_at_once_share_the_limit_on_cost() {
+    let server = Server::with(|request| {
+        let reply = match is_child(request) {
+            true => Reply::tool("read", json!({ "path": request.transcript().len().to_string() })),
+            false => delegate(&[json!({ "task": "a" }), json!({ "task": "b" })]),
+        };
+        reply.usage(0, 0, 1000)
+    });
+    let scratch = Scratch::new();
+    scratch.point_at(&server, Api::Messages, json!({ "cost": { "output": 1000 } }));
+    scratch.run(&["--max-cost", "6", "-t", "read,task", "-p", "go"]).fails(4, "past the limit of $6");
+    // Each answer costs a dollar, and one more may be under way when the limit is reached.
+    assert!(matches!(server.requests().len(), 6 | 7), "{}", server.requests().len());
+}

@@ -32,6 +32,7 @@ impl Session {
             host,
             handle,
             parent: None,
+            share: None,
             extensions: Vec::new(),
             inherited: Vec::new(),
             decor: Default::default(),

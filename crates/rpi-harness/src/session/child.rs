@@ -1,9 +1,9 @@
 //! Child agents. A child is a session of its own, in memory, with its parent's model, sandbox and some of its tools.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use rpi_agent::{BoxFuture, Call, Rules, Tool, new_id};
+use rpi_agent::{BoxFuture, Call, Conversation, Rules, Tool, new_id};
 use rpi_protocol::{Command, Error, ErrorCode, Event, Message, Outcome, Prompt, ToolCall, Usage};
 use tokio::sync::oneshot;
 
@@ -93,15 +93,7 @@ impl Session {
                 format!("a child cannot have `{unknown}`; it can have {}", names.join(", ")),
             ));
         }
-        let (rules, spent) = (
-            &self.settings.rules,
-            self.run.as_ref().map_or(0.0, |run| self.log.tree().usage().cost.total - run.cost_before),
-        );
-        let rules = Rules {
-            max_turns: job.max_turns.or(rules.max_turns),
-            max_cost: rules.max_cost.map(|most| most - spent),
-            ..rules.clone()
-        };
+        let rules = Rules { max_turns: job.max_turns.or(self.settings.rules.max_turns), ..self.settings.rules.clone() };
         let mut resources = self.resources.clone();
         resources
             .appended
@@ -130,8 +122,17 @@ impl Session {
         child.provide_tools("parent", offered.into_iter().filter(is_added).map(for_child).collect());
         self.tools.file_access.iter().for_each(|access| child.set_file_access(access.clone()));
         let (parent, extensions) = (self.handle.clone(), self.extensions.clone());
-        child.act(|child| (child.parent, child.inherited) = (Some(parent), extensions));
+        let share = Share { tally: self.tally(), own: 0.0 };
+        child.act(|child| (child.parent, child.inherited, child.share) = (Some(parent), extensions, Some(share)));
         Ok(child)
+    }
+
+    fn tally(&mut self) -> Tally {
+        let fresh = Arc::new(Mutex::new(self.spent()));
+        match &mut self.run {
+            Some(run) => run.tally.get_or_insert(fresh).clone(),
+            None => fresh,
+        }
     }
 
     /// A call that may change files is about to run, here or in a child. The session that keeps the checkpoints, which
@@ -145,6 +146,26 @@ impl Session {
             parent.send(Input::ChildChange(Box::new(call.clone()), sender));
             self.serving(recorded).await.unwrap_or_else(|_| Err("The parent agent has ended.".to_owned()))
         })
+    }
+}
+
+/// What a run has cost so far. Its log learns of a child's cost only when the child ends, which is too late for the
+/// children beside it, who are under the same limit.
+pub(super) type Tally = Arc<Mutex<f64>>;
+
+/// A child's part in its parent's [`Tally`].
+pub(super) struct Share {
+    tally: Tally,
+    own: f64,
+}
+
+impl Share {
+    pub fn raise_to(&mut self, own: f64) {
+        *self.tally.lock().unwrap_or_else(PoisonError::into_inner) += own - std::mem::replace(&mut self.own, own);
+    }
+
+    pub fn total(&self) -> f64 {
+        *self.tally.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

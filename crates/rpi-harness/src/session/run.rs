@@ -12,6 +12,7 @@ use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
 use super::Session;
+use super::child::Tally;
 use super::clients::ReplyTo;
 use super::saving::Partial;
 use crate::Moment;
@@ -39,7 +40,9 @@ pub(super) struct ActiveRun {
     pub partial: Option<Partial>,
     pub running_calls: Vec<Arc<ToolCall>>,
     /// What the session had cost when it started.
-    pub cost_before: f64,
+    cost_before: f64,
+    /// Shared with the children that the latest answer's calls have started.
+    pub tally: Option<Tally>,
     answers: u64,
     /// Why it was stopped from outside the loop.
     failure: Option<Error>,
@@ -92,6 +95,7 @@ impl Session {
             partial: None,
             running_calls: Vec::new(),
             cost_before: self.cost(),
+            tally: None,
             answers: 0,
             failure: None,
         });
@@ -185,6 +189,10 @@ impl Session {
         Ok(if run.cancelled { Outcome::Aborted } else { Outcome::Completed })
     }
 
+    fn cost(&self) -> f64 {
+        self.log.tree().usage().cost.total
+    }
+
     pub(super) fn cancel_token(&self) -> CancellationToken {
         self.run.as_ref().map(|run| run.cancel.clone()).unwrap_or_default()
     }
@@ -201,6 +209,7 @@ impl Session {
                     saved: Vec::new(),
                 });
                 run.answers += 1;
+                run.tally = None;
             }
             Event::Delta(delta) => {
                 run.partial.iter_mut().for_each(|partial| partial.message.apply(delta));
@@ -250,8 +259,11 @@ impl Conversation for Session {
         Ok(())
     }
 
-    fn cost(&self) -> f64 {
-        self.log.tree().usage().cost.total
+    fn spent(&self) -> f64 {
+        match &self.share {
+            Some(share) => share.total(),
+            None => self.run.as_ref().map_or(0.0, |run| self.cost() - run.cost_before),
+        }
     }
 
     fn emit(&mut self, event: Event) {
