@@ -22,7 +22,7 @@ use rpi_protocol::{Error, ErrorCode, HostCommand, ModelInfo, Preferences};
 use rpi_tools::SandboxConfig;
 use serde_json::json;
 
-use crate::args::Args;
+use crate::args::{Args, Mode};
 use crate::config::credentials::Credentials;
 use crate::config::models::Models;
 use crate::config::resources::{self, Layers};
@@ -241,6 +241,12 @@ impl Host for CliHost {
 
     fn extensions(&mut self, session: &WeakSessionHandle) -> Vec<Arc<dyn Extension>> {
         self.load_extensions(session)
+    }
+
+    fn may_change_provider(&self) -> bool {
+        let Args { model, mode, messages, .. } = &self.args;
+        let is_named = model.model.is_some() || model.provider.is_some();
+        self.attended && (is_named || *mode != Mode::Rpc && messages.is_empty())
     }
 
     fn connect(&mut self, pattern: Option<&str>) -> Result<Connection, Error> {

@@ -30,6 +30,12 @@ pub trait Host: Send + 'static {
     /// Connects to the model that `pattern` names, or to the default one.
     fn connect(&mut self, pattern: Option<&str>) -> Result<Connection, Error>;
 
+    /// Whether a session whose model cannot be had may take the default one of another provider. That needs a person
+    /// who sees the warning before anything is sent.
+    fn may_change_provider(&self) -> bool {
+        false
+    }
+
     fn models(&mut self) -> Vec<ModelInfo> {
         Vec::new()
     }

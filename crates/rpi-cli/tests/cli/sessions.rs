@@ -255,6 +255,10 @@ fn a_session_never_moves_to_another_provider_unattended() {
     let models = scratch.read(scratch.home.join(".rpi/agent/models.json"));
     scratch.global("models.json", models.replace("\"local\"", "\"other\""));
     scratch.run(&["-c", "-p", "on"]).fails(2, "used local/m, which is not available");
+    crate::tools::tui(&scratch, &["-c", "on"]).wait_for("Choose a model");
+    let mut rpc = crate::rpc::Rpc::start(&scratch, &["-c"]);
+    assert!(rpc.refused("prompt", json!({ "message": "on" })).contains("used local/m"));
+    rpc.process.finish().ok();
     assert_eq!(server.requests().len(), 1);
     scratch.run(&["--fork", scratch.session().to_str().unwrap(), "--model", "other/m", "-p", "on"]).ok();
     let first = scratch.sessions().remove(0);

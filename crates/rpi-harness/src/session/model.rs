@@ -55,11 +55,11 @@ impl Session {
         self.connect_unless_connected()?;
         let Ok(new) = self.model.as_ref().map(|model| model.provider.model()) else { return Ok(()) };
         let lost = format!("This session used {old}, which is not available");
-        if self.attended || new.provider == provider {
+        if new.provider == provider || self.host.may_change_provider() {
             self.warn(format!("{lost}. It goes on with {}.", new.full_id()));
         } else {
-            // Nobody would see a warning before the conversation had gone to another provider.
-            self.model = Err(Error::new(ErrorCode::NoCredential, format!("{lost} ({why}). Choose one with --model")));
+            let problem = format!("{lost} ({why}). Choose a model, as with --model");
+            self.model = Err(Error::new(ErrorCode::NoCredential, problem));
         }
         Ok(())
     }
@@ -86,7 +86,11 @@ impl Session {
         }
         // After a logout the conversation must not move to another provider unasked.
         if current.is_none() {
-            result = result.or_else(|_| self.connect(None));
+            let recorded = self.log.tree().choices().model.map(|(provider, id)| format!("{provider}/{id}"));
+            result = result.or_else(|_| self.connect(recorded.as_deref()));
+            if recorded.is_some() && self.host.may_change_provider() {
+                result = result.or_else(|_| self.connect(None));
+            }
         }
         match (result, self.model_id()) {
             (Err(error), _) => self.model = Err(error),
