@@ -272,8 +272,7 @@ impl Stream {
         }
         for detail in piece.reasoning_details.into_iter().flatten() {
             self.thinking_block(draft);
-            draft.weigh(detail.to_string().len());
-            merge_detail(&mut self.reasoning_details, detail);
+            draft.weigh(merge_detail(&mut self.reasoning_details, detail));
         }
         let content = piece.content.unwrap_or_default();
         let parts = content.as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
@@ -341,18 +340,29 @@ impl Stream {
     }
 }
 
-/// Details stream in pieces too, and go back whole.
-fn merge_detail(details: &mut Vec<Value>, piece: Value) {
+/// Details stream in pieces too, and go back whole. Returns how many bytes that adds.
+fn merge_detail(details: &mut Vec<Value>, piece: Value) -> usize {
     let joins = |last: &&mut Value| {
         last["type"] == piece["type"] && last["index"] == piece["index"] && piece["type"] != "reasoning.encrypted"
     };
     let (Some(Value::Object(last)), Some(fields)) = (details.last_mut().filter(joins), piece.as_object()) else {
-        return details.push(piece);
+        let size = piece.to_string().len();
+        details.push(piece);
+        return size;
     };
+    let mut added = 0;
     for (key, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
         match (last.get_mut(key), value.as_str()) {
-            (Some(Value::String(text)), Some(more)) if key == "text" || key == "summary" => text.push_str(more),
-            _ => _ = last.insert(key.clone(), value.clone()),
+            (Some(Value::String(text)), Some(more)) if key == "text" || key == "summary" => {
+                text.push_str(more);
+                added += more.len();
+            }
+            (Some(kept), _) if kept == value => {}
+            _ => {
+                last.insert(key.clone(), value.clone());
+                added += key.len() + value.to_string().len();
+            }
         }
     }
+    added
 }

@@ -454,3 +454,12 @@ fn an_endless_answer_is_refused_whatever_it_is_made_of() {
     scratch.run(&["-p", "go"]).fails(1, "more than 10,000 parts");
     scratch.run(&["-p", "go"]).fails(1, "longer than 16 MiB");
 }
+
+#[test]
+fn what_each_piece_of_reasoning_repeats_counts_once_toward_the_limit() {
+    let detail = json!({ "type": "reasoning.text", "text": "hm", "format": "f".repeat(1 << 20) });
+    let mut chunks = vec![chunk(json!({ "reasoning_details": [detail] }), None); 17];
+    chunks.push(chunk(json!({ "content": "ok" }), Some("stop")));
+    let (scratch, _server) = scripted(Api::Completions, [stream(&chunks)]);
+    assert_eq!(scratch.run(&["-p", "go"]).ok().stdout, "ok\n");
+}
