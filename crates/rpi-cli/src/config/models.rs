@@ -236,6 +236,10 @@ fn slip(key: &str) -> Option<String> {
 /// Without its `baseUrl` a provider is the vendor, who would get the key and the conversation. So an address under a
 /// key that means nothing is an error, unless a `baseUrl` stands beside it.
 fn refuse_lost_address(file: &Path, unknown_keys: &[String]) -> Result<(), Error> {
+    fn is_address(path: &str, text: &str) -> bool {
+        ["http://", "https://"].iter().any(|scheme| text.trim().starts_with(scheme))
+            || path.rsplit('.').next().and_then(|key| closest(key, ["baseUrl"])).is_some()
+    }
     fn search(value: &Value, path: &str, unknown_keys: &[String], is_ignored: bool) -> Option<String> {
         let below = |name: &str, inner: &Value| {
             let path = if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
@@ -246,11 +250,7 @@ fn refuse_lost_address(file: &Path, unknown_keys: &[String]) -> Result<(), Error
         match value {
             Value::Object(fields) => fields.iter().find_map(|(name, inner)| below(name, inner)),
             Value::Array(items) => items.iter().enumerate().find_map(|(index, it)| below(&index.to_string(), it)),
-            Value::String(text)
-                if is_ignored && ["http://", "https://"].iter().any(|it| text.trim().starts_with(it)) =>
-            {
-                Some(path.to_owned())
-            }
+            Value::String(text) if is_ignored && is_address(path, text) => Some(path.to_owned()),
             _ => None,
         }
     }

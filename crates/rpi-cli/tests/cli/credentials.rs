@@ -127,6 +127,7 @@ fn an_address_that_would_be_ignored_stops_rpi_before_the_vendor_gets_anything() 
     let own = |key: &str| json!({ key: server.url, "apiKey": KEY, "models": [{ "id": "m" }] });
     run(json!({ "providers": { "own": own("baseURL") } })).fails(2, "`providers.own.baseURL` would be ignored");
     run(json!({ "providers": { "anthropic": own("endpoint") } })).fails(2, "`providers.anthropic.endpoint`");
+    run(json!({ "providers": { "anthropic": { "base_url": "$GATEWAY" } } })).fails(2, "base_url` would be ignored");
     run(json!({ "own": own("baseUrl") })).fails(2, "`own.baseUrl`");
     let model = json!({ "id": "m", "url": server.url });
     run(json!({ "providers": { "own": { "apiKey": KEY, "models": [model] } } })).fails(2, "own.models.0.url");
