@@ -428,3 +428,12 @@ async fn rpi_updates_itself_only_from_its_own_repository_and_only_to_what_runs()
     assert_eq!(update("2.0.0").await, Ok(Updated::To("2.0.0".parse().unwrap())));
     assert_eq!(std::fs::read(&executable).unwrap(), std::fs::read(&new).unwrap());
 }
+
+#[test]
+fn records_are_read_as_people_edit_them() {
+    let scratch = Scratch::new();
+    let entry = "{ \"name\": \"demo\", \"version\": \"1.2.3\", \"source\": \"plugin\", }, // pinned\r\n";
+    scratch.global("native-packages.json", format!("\u{feff}[{entry}]"));
+    scratch.write(".rpi/packages.json", format!("\u{feff}/* ours */ {{ \"packages\": [{entry}] }}"));
+    assert_eq!(scratch.run(&["extension", "list"]).ok().stdout.matches("1.2.3").count(), 2);
+}

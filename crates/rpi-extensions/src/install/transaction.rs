@@ -8,6 +8,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use fs4::{FileExt, TryLockError};
+use jsonc_parser::ParseOptions;
 use serde::de::DeserializeOwned;
 
 use super::{Result, cannot};
@@ -102,10 +103,11 @@ impl Lock {
 
 /// A record file's content, or the default if there is none. One that cannot be read stops everything.
 pub(super) fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
-    match rpi_harness::files::read_text(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(T::default()),
-        text => serde_json::from_str(&text.map_err(cannot("read", path))?).map_err(cannot("read", path)),
-    }
+    let text = match rpi_harness::files::read_text(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(T::default()),
+        text => text.map_err(cannot("read", path))?,
+    };
+    jsonc_parser::parse_to_serde_value(&text, &ParseOptions::default()).map_err(cannot("read", path))
 }
 
 fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
