@@ -144,7 +144,7 @@ impl Printer {
         self.running = true;
         let run_id = match self.client.call(step).await {
             Ok(Reply::Started { run_id }) => run_id,
-            Ok(other) => unreachable!("a run that is not refused starts: {other:?}"),
+            Ok(_) => return Err(Failure::new("the session started no run")),
             Err(error) => return Err(self.refuse(error).await),
         };
         // On a server, what came before may belong to another client's run.
