@@ -1,6 +1,8 @@
 //! Reads and writes that do not block, because they are made only when the system says that they will not.
 //!
 //! The descriptors are never made non-blocking: that mode is shared with whoever else holds them, and would outlive us.
+//! So if another writer takes the last room in stdout's pipe between the question and the write, that one write waits
+//! for the reader, as any write to stderr does.
 
 use std::io::{self, IsTerminal};
 use std::os::fd::{BorrowedFd, OwnedFd};

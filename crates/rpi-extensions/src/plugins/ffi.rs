@@ -45,9 +45,10 @@ pub(super) fn enter(path: &Path, handle: Data) -> Result<i32, String> {
 pub(super) fn export_session_id(id: &str) {
     const NAME: &str = "RPI_SESSION_ID";
     if std::env::var_os(NAME).is_none_or(|old| old != id) && !id.contains('\0') {
-        // SAFETY: plugins and the C library read variables without our lock. What can harm them is adding one, which
-        // moves the list, and that happens when the first plugins are set up: before any of them has run, and at
-        // start-up before any name is looked up. Later calls replace one entry.
+        // SAFETY: plugins and the C library read variables without our lock, so nothing that they hold may be freed.
+        // The variable is added once, before any plugin has run; that copies the list that the process started with,
+        // which stays where it is. Later calls replace one entry, and glibc never frees an old one. macOS and Windows
+        // lock their readers. With musl, which does free it, a plugin that reads during a change of session is at risk.
         unsafe { std::env::set_var(NAME, id) }
     }
 }
