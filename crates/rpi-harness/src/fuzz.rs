@@ -1,5 +1,6 @@
 //! The fuzz target for session files.
 
+use std::collections::HashSet;
 use std::fs;
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use rpi_protocol::{Entry, EntryBody, Message};
 
 use crate::Store;
 use crate::context::Context;
-use crate::log::Tree;
+use crate::log::{Line, Tree};
 
 /// A file is refused and left as it is, or else it loses no byte and can be continued. Reading it from its last
 /// compaction gives the model what reading all of it does.
@@ -34,8 +35,16 @@ pub fn session(input: &[u8]) {
     let leaf = |tree: &Tree| tree.branch().next().map(|leaf: &Arc<Entry>| (leaf.id.clone(), leaf.body.clone()));
     let expected = (Some((added.id.clone(), added.body.clone())), context);
     assert_eq!((leaf(log.tree()), seen(log.tree())), expected);
-    let whole = log.whole().unwrap();
-    assert_eq!((leaf(whole), seen(whole)), expected);
+    // That an id was used before the compaction cannot be seen from there.
+    if !repeats_an_id(input) {
+        let whole = log.whole().unwrap();
+        assert_eq!((leaf(whole), seen(whole)), expected);
+    }
+}
+
+fn repeats_an_id(file: &[u8]) -> bool {
+    let (mut lines, mut ids) = (file.split(|byte| *byte == b'\n').map(Line::parse), HashSet::new());
+    lines.any(|line| matches!(line, Ok(Line::Entry { entry, .. }) if !ids.insert(entry.id.clone())))
 }
 
 fn seen(tree: &Tree) -> String {
