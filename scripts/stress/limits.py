@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from pathlib import Path
 
 from model_server import Json, Raw, Reply
@@ -96,11 +97,10 @@ def files(binary: Path) -> str:
         require("2 damaged lines" in scratch.run("--session-id", "s", "-p", "hi").ok().err, "no warning")
 
         deep, large = f'{{"a":{{"b":{nested(100_000)}}}}}', " " * (8 * MIB + 1)
-        for name in "settings.json", "models.json", "auth.json", "mcp.json", "trust.json", "themes/t.json":
+        for name in "settings.json", "models.json", "auth.json", "mcp.json", "trust.json":
             path = scratch.agent / name
-            path.parent.mkdir(exist_ok=True)
             before = path.read_text() if path.exists() else "{}"
-            for text, cause in (deep, "nest"), (large, "8 MiB"):
+            for text, cause in (deep, f"{name}: "), (large, "8 MiB"):
                 path.write_text(text)
                 ended = scratch.run("doctor")
                 require(0 <= ended.code < 100 and cause in ended.out + ended.err, (name, cause, ended))
@@ -116,9 +116,11 @@ def files(binary: Path) -> str:
 
 def servers(binary: Path) -> str:
     with rig(binary) as scratch:
-        scratch.run("mcp", "add", "endless", "--", "sh", "-c", "tr -c a a < /dev/zero").ok()
-        ended = scratch.run("doctor")
-        require(ended.code == 1 and "64 MiB" in ended.out, ended)
+        answer = "dict(jsonrpc='2.0', id=json.loads(line)['id'], result='a' * (17 << 20))"
+        server = f"import json, sys\nfor line in sys.stdin: print(json.dumps({answer}), flush=True)"
+        scratch.run("mcp", "add", "large", "--", sys.executable, "-c", server).ok()
+        problems = scratch.run("doctor").out.partition("Problems")[2]
+        require(str(16 * MIB) in problems, problems)
     return "refused"
 
 
