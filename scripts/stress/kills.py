@@ -68,6 +68,9 @@ def sessions(binary: Path) -> str:
                     check_acknowledged(scratch, ended, name)
                     # A short command outlives rpi.
                     time.sleep(0.02)
+                    for stray in scratch.project.glob(".rpi-*"):
+                        tally["temporary files left"] += 1
+                        stray.unlink()
                     after = scratch.files()
                     require(after.get("a.txt", b"line\n" * 200).count(b"line") == 200, "half a file")
                     if after != before and random.random() < 0.5:
