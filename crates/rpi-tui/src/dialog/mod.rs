@@ -19,6 +19,8 @@ pub struct Dialog {
     body: Vec<Line>,
     kind: Kind,
     rows: Vec<Row>,
+    /// Made when the filter is first used.
+    index: Option<filter::Index>,
     /// The rows that pass the filter, in the order shown.
     shown: Vec<usize>,
     /// An index into `shown`.
@@ -106,6 +108,7 @@ impl Dialog {
             shown: (0..rows.len()).collect(),
             selected: Some(rows.iter().position(|row| row.ticked).unwrap_or(0)),
             rows,
+            index: None,
             field: Editor::default(),
             suggested: false,
             multiple: false,
@@ -240,7 +243,9 @@ impl Dialog {
 
     fn refilter(&mut self) {
         if self.kind == Kind::List {
-            (self.shown, self.selected) = (filter::matching(&self.rows, &self.text_typed()), Some(0));
+            let query = self.text_typed();
+            let index = self.index.get_or_insert_with(|| filter::Index::new(&self.rows));
+            (self.shown, self.selected) = (index.matching(&query), Some(0));
         }
     }
 
