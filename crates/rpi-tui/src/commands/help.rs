@@ -1,5 +1,7 @@
 //! The opening lines, and the commands that explain something.
 
+use rpi_protocol::CommandSource;
+
 use super::COMMANDS;
 use crate::app::App;
 use crate::keys::{BINDINGS, Edit, Keymap, Main};
@@ -25,7 +27,10 @@ pub fn help(app: &mut App, _: &str) {
     let own = COMMANDS.iter().map(|command| (command.usage(), command.help));
     section(app, "Commands", own.collect());
     let others = app.state.commands.clone();
-    section(app, "Templates and skills", others.iter().map(|it| (format!("/{}", it.name), &*it.description)).collect());
+    for (title, of_extensions) in [("Templates and skills", false), ("From extensions", true)] {
+        let listed = others.iter().filter(|it| (it.source == CommandSource::Extension) == of_extensions);
+        section(app, title, listed.map(|it| (format!("/{}", it.name), &*it.description)).collect());
+    }
     let typing = [
         ("@file", "Attach a file, found by any part of its path"),
         ("!command", "Run a command, and share its output with the model"),

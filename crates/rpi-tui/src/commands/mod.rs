@@ -47,7 +47,7 @@ pub const COMMANDS: &[Slash] = &[
     slash(&["new", "clear"], "", "Start a new session", |app, _| app.send(Command::NewSession)),
     slash(&["resume"], "[id]", "Open an earlier session", resume),
     slash(&["tree"], "", "Go back to any point, in conversation, files or both", tree),
-    slash(&["undo"], "", "Take back the latest change to files", files::undo),
+    slash(&["undo"], "", "Take back the latest prompt's changes to files", files::undo),
     slash(&["redo"], "", "Take back the latest undo", files::redo),
     slash(&["diff"], "[all]", "Show the latest changes to files, or all of this branch's", files::diff),
     slash(&["fork", "clone"], "", "Copy the conversation, or its start, into a new session", fork),

@@ -132,10 +132,6 @@ fn confirm(app: &mut App, provider: String, had_model: bool) {
 }
 
 pub fn logout(app: &mut App, provider: &str) {
-    let log_out = |app: &mut App, provider: String| {
-        let done = format!("Removed the saved key of {provider}.");
-        app.ask(Command::Host(HostCommand::Logout { provider }), |app, _| app.say(done));
-    };
     if !provider.is_empty() {
         return log_out(app, provider.to_owned());
     }
@@ -145,6 +141,18 @@ pub fn logout(app: &mut App, provider: &str) {
             (rows, _) if rows.is_empty() => app.say("No provider has a key."),
             (rows, ids) => app.open(Modal::choose(Dialog::list("Remove a saved key", rows), ids, log_out)),
         }
+    });
+}
+
+/// A key in the environment or in `models.json` outlasts this, which the user has to know.
+fn log_out(app: &mut App, provider: String) {
+    app.ask(Command::Host(HostCommand::Logout { provider: provider.clone() }), move |app, _| {
+        with_providers(app, move |app, providers| {
+            match providers.into_iter().find(|it| it.id == provider).and_then(|it| it.credential_source) {
+                Some(source) => app.warn(format!("{provider} has no saved key now, but still has one from {source}.")),
+                None => app.say(format!("{provider} has no key now.")),
+            }
+        });
     });
 }
 

@@ -47,6 +47,28 @@ fn the_changelog_shows_this_release_or_all_and_sharing_sends_nothing() {
 }
 
 #[test]
+fn help_tells_extensions_from_templates() {
+    let command = |name: &str, source| CommandInfo { name: name.into(), description: "?".into(), source };
+    let commands = vec![command("mcp", CommandSource::Extension), command("fix", CommandSource::Template)];
+    let mut rig = Rig::with(70, 24, State { commands, ..state() });
+    rig.enter("/help");
+    rig.sees("Templates and skills\n  /fix  ?\n\nFrom extensions\n  /mcp  ?");
+}
+
+#[test]
+fn logging_out_says_if_a_key_is_still_in_force() {
+    for (source, said) in [(Some("A_KEY"), "but still has one from A_KEY."), (None, "a has no key now.")] {
+        let (id, base_url, credential_source) = ("a".into(), String::new(), source.map(Into::into));
+        let provider = ProviderInfo { id, base_url, local: false, key_variable: None, credential_source };
+        let mut rig = Rig::new(70, 24);
+        rig.enter("/logout a");
+        rig.reply(Reply::Done);
+        rig.reply(Reply::Providers(vec![provider]));
+        rig.sees(said);
+    }
+}
+
+#[test]
 fn the_model_picker_filters_and_leaves_the_draft_alone() {
     let model = |id: &str| ModelInfo { id: id.into(), ..state().model.unwrap() };
     let models = Reply::Models(["m", "claude-opus-4", "claude-haiku"].map(model).into());
