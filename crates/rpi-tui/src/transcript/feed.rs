@@ -125,7 +125,10 @@ impl Feed {
             }
             _ => self.ledger.items(entry),
         };
+        // An entry's only notice is the one that says how an answer ended.
+        let ending = if let Some(Item::Notice(_, text)) = items.last() { Some(text.clone()) } else { None };
         self.show(items);
+        self.last_ending = ending.or(self.last_ending.take());
     }
 
     /// Starts an answer, which may already have content.
@@ -230,7 +233,6 @@ impl Feed {
             self.spacing.add(&mut self.finished, item.lines(&self.look), matches!(item, Item::Call(_)));
             self.last_ending = match item {
                 Item::Notice(Tone::Error | Tone::Interrupted, text) => Some(text),
-                Item::Notice(_, text) if [ledger::CUT_OFF, ledger::SILENT].contains(&&*text) => Some(text),
                 Item::Call(call) if call.is_interrupted() => Some(INTERRUPTED.to_owned()),
                 Item::Notice(..) | Item::Changes(_) | Item::Note(_) => self.last_ending.take(),
                 _ => None,

@@ -13,9 +13,6 @@ use crate::editor::{Draft, Part};
 use crate::text::units;
 
 pub const INTERRUPTED: &str = "Interrupted";
-pub const CUT_OFF: &str =
-    "The answer was cut off at the model's output limit. Ask it to go on, or raise its maxTokens.";
-pub const SILENT: &str = "The model stopped without saying anything.";
 
 /// Takes a branch's entries in order, and holds each tool call until its result comes.
 #[derive(Default)]
@@ -105,11 +102,8 @@ pub fn ending(answer: &AssistantMessage) -> Option<Item> {
     let (tone, text) = match answer.stop_reason {
         StopReason::Aborted | StopReason::Pending => (Tone::Interrupted, INTERRUPTED),
         StopReason::Error => (Tone::Error, answer.error_message.as_deref().unwrap_or("The request failed.")),
-        StopReason::Length => (Tone::Warning, CUT_OFF),
-        StopReason::Stop if answer.tool_calls().next().is_none() && answer.text().trim().is_empty() => {
-            (Tone::Warning, SILENT)
-        }
-        StopReason::Stop | StopReason::ToolUse | StopReason::Deferred => return None,
+        StopReason::Length | StopReason::Stop => (Tone::Warning, answer.shortfall()?),
+        StopReason::ToolUse | StopReason::Deferred => return None,
     };
     Some(Item::Notice(tone, text.to_owned()))
 }
