@@ -160,18 +160,18 @@ impl Device {
         })?;
         loop {
             self.hold_signals();
+            if let Ok(status) = ended.try_recv() {
+                return status.map(|status| self.held.is_empty().then_some(status));
+            }
             if !self.held.is_empty() {
-                // It may have ended already. If not, it gets a moment to give the terminal back.
+                // It gets a moment to give the terminal back.
                 let _ = process::kill_process(id, Signal::TERM);
                 if ended.recv_timeout(Duration::from_secs(1)).is_err() {
                     let _ = process::kill_process(id, Signal::KILL);
                 }
                 return Ok(None);
             }
-            match ended.try_recv() {
-                Ok(status) => return status.map(Some),
-                Err(_) => self.wait_for_signal()?,
-            }
+            self.wait_for_signal()?;
         }
     }
 
