@@ -73,6 +73,8 @@ impl App {
             snapshot;
         let (first, same_session) = (!self.attached, state.session_id == self.state.session_id);
         self.extras.decor = decor;
+        // A server that has lost the link never answers what was sent over it.
+        self.in_transit.clear();
         self.feed.end_run(None);
         self.modals.retain(|modal| modal.question.is_none());
         (self.meter, self.queue, self.jobs, self.status, self.reading) = (meter, queue, jobs, None, None);

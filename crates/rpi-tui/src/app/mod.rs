@@ -60,6 +60,8 @@ pub struct App {
     completion: Completion,
     /// Messages that the user has sent and the session cannot take yet.
     outbox: VecDeque<Draft>,
+    /// The start of each message that a server has yet to confirm, which would else be nowhere on screen.
+    in_transit: VecDeque<String>,
     /// The first is shown.
     modals: VecDeque<Modal>,
     reading: Option<Reading>,
@@ -114,6 +116,7 @@ impl App {
             history: History::new(options.state_dir.clone()),
             completion: Completion::default(),
             outbox: options.prompts.drain(..).map(Draft::from).collect(),
+            in_transit: VecDeque::new(),
             modals: VecDeque::new(),
             reading: None,
             pane: options.fullscreen.then(Pane::default),

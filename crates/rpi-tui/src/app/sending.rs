@@ -79,7 +79,12 @@ impl App {
     }
 
     fn deliver(&mut self, command: Command, draft: Draft) {
-        self.attempt(command, |app, reply| {
+        let travels = self.options.remote && !draft.starts_with('/');
+        self.in_transit.extend(travels.then(|| draft.excerpt()));
+        self.attempt(command, move |app, reply| {
+            if travels {
+                app.in_transit.pop_front();
+            }
             if let Err(error) = reply {
                 app.fail(error);
                 app.editor.prepend(draft);

@@ -123,6 +123,7 @@ impl App {
             let hint = self.keys.hint(Main::Dequeue, "takes back");
             rows.push(Line::of(format!("  {}{hint}", more.unwrap_or_default()), Token::Dim));
         }
+        rows.extend(self.in_transit.iter().take(QUEUE_ROWS).map(|text| row(&("sending", text.clone()))));
         rows
     }
 

@@ -196,3 +196,13 @@ fn only_an_unfocused_terminal_is_notified() {
         ["has finished", "has a question"].map(|it| Effect::Write(format!("\x1b]9;rpi {it}\x07\x07")))
     );
 }
+
+#[test]
+fn a_message_stays_in_sight_until_the_server_has_it() {
+    let mut rig = Rig::detached(50, 12, Options { remote: true, ..Options::default() });
+    rig.attach(Snapshot { state: state(), ..Snapshot::default() });
+    rig.enter("while away");
+    rig.sees("↳ sending: while away");
+    rig.reply(Reply::Started { run_id: "r".into() });
+    rig.lacks("sending");
+}
