@@ -1,6 +1,8 @@
 //! Parses stored lines. That is most of the cost of opening a long session, so there it is spread over the cores.
 
 use std::collections::VecDeque;
+use std::convert::identity;
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use super::line::Line;
@@ -26,8 +28,7 @@ pub(super) fn each<T>(read: impl FnOnce(&mut dyn FnMut(&[u8])) -> T, mut take: i
             if under_way.len() == MAX_THREADS.min(*most) {
                 under_way.pop_front().into_iter().flat_map(finish).for_each(&mut take);
             }
-            let full = std::mem::replace(&mut batch, Vec::with_capacity(BATCH_BYTES * 5 / 4));
-            under_way.push_back(thread::spawn(move || parse(&full)));
+            under_way.push_back(start(std::mem::replace(&mut batch, Vec::with_capacity(BATCH_BYTES * 5 / 4))));
         }
     });
     let last = parse(&batch);
@@ -35,8 +36,17 @@ pub(super) fn each<T>(read: impl FnOnce(&mut dyn FnMut(&[u8])) -> T, mut take: i
     result
 }
 
-fn finish(thread: JoinHandle<Vec<Parsed>>) -> Vec<Parsed> {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+/// A thread at work, or where none can be started, the work already done.
+type Job = Result<JoinHandle<Vec<Parsed>>, Vec<Parsed>>;
+
+fn start(batch: Vec<u8>) -> Job {
+    let batch = Arc::new(batch);
+    let shared = batch.clone();
+    thread::Builder::new().spawn(move || parse(&shared)).map_err(|_| parse(&batch))
+}
+
+fn finish(job: Job) -> Vec<Parsed> {
+    job.map_or_else(identity, |thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
 }
 
 fn parse(batch: &[u8]) -> Vec<Parsed> {
