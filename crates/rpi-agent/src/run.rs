@@ -53,6 +53,7 @@ async fn turn(
 
 fn check_limits(rules: &Rules, turns: u32, cost: f64) -> Result<(), Error> {
     let reached = match (rules.max_turns, rules.max_cost) {
+        (Some(1), _) => "the limit of 1 turn".to_owned(),
         (Some(most), _) if turns >= most => format!("the limit of {most} turns"),
         (_, Some(most)) if cost >= most => format!("${cost:.4}, past the limit of ${most}"),
         (_, Some(_)) if cost == 0.0 => {

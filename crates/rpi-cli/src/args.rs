@@ -78,7 +78,7 @@ pub(crate) struct Args {
     /// A preset, the name of a theme file, or its path
     #[arg(long, help_heading = "Interface")]
     pub theme: Option<String>,
-    /// Where the interface starts: in the terminal's scrollback, or in the full-screen transcript
+    /// Use the terminal's scrollback, or the whole window with the editor at the bottom
     #[arg(long, value_enum, default_value_t, help_heading = "Interface", value_name = "MODE")]
     pub tui_mode: TuiMode,
 }

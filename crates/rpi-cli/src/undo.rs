@@ -4,13 +4,18 @@ use std::io::{IsTerminal, Write, stderr, stdin};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rpi_protocol::{ChangeKind, Checkpoint, Client, Command, FileChange, Reply, Restore, RestorePlan};
+use rpi_protocol::{
+    ChangeKind, Checkpoint, Client, Command, Error, ErrorCode, FileChange, Reply, Restore, RestorePlan,
+};
 
 use crate::args::Args;
 use crate::config::Environment;
 use crate::console;
 use crate::failure::Failure;
 use crate::launch::{Audience, launch};
+
+/// Each `-p` run is a session of its own, so the changes in question are often in an earlier one.
+const OTHER_SESSIONS: &str = "`rpi sessions` lists the others, and --session picks one";
 
 #[derive(Clone, Debug, clap::Subcommand)]
 pub(crate) enum Action {
@@ -56,7 +61,11 @@ pub(crate) async fn run(env: Arc<Environment>, mut args: Args, action: Action) -
     | Action::Diff { which, .. }) = action.clone();
     args.session.latest = which.session.is_none();
     (args.session.session, args.session.session_dir) = (which.session, which.session_dir);
-    let mut client = launch(env, &args, Audience::Nobody).await?.attach();
+    let elsewhere = |error: Error| match error.code {
+        ErrorCode::Locked => Failure::new("another rpi has this session open. Use /undo, /redo or /diff there"),
+        _ => error.into(),
+    };
+    let mut client = launch(env, &args, Audience::Nobody).await.map_err(elsewhere)?.attach();
     let result = match action {
         Action::Undo(flags) => restore(&mut client, Restore::Undo, &flags).await,
         Action::Redo(flags) => restore(&mut client, Restore::Redo, &flags).await,
@@ -86,13 +95,24 @@ async fn restore(client: &mut Client, restore: Restore, flags: &RestoreArgs) -> 
         0 => Err(Failure::new(format!(
             "nothing was restored. With --overwrite, `rpi {reverse}` can bring your changes back"
         ))),
-        1 => console::print(&format!("Restored 1 file. `rpi {reverse}` takes this back.")),
-        count => console::print(&format!("Restored {count} files. `rpi {reverse}` takes this back.")),
+        count => {
+            let files = if count == 1 { "1 file".to_owned() } else { format!("{count} files") };
+            // The same command again would go for the prompt before.
+            let rest = match plan.conflicts.is_empty() || flags.overwrite {
+                true => String::new(),
+                false => format!(" After that, `rpi {} --overwrite` restores all.", verb.to_lowercase()),
+            };
+            console::print(&format!("Restored {files}. `rpi {reverse}` takes this back.{rest}"))
+        }
     }
 }
 
 async fn plan_of(client: &mut Client, command: Command) -> Result<RestorePlan, Failure> {
-    let Reply::RestorePlan(plan) = client.call(command).await? else { unreachable!("a restore replies with its plan") };
+    let reply = client.call(command).await.map_err(|error| match error.code {
+        ErrorCode::NotFound => Failure::new(format!("{error} in this session. {OTHER_SESSIONS}")),
+        _ => error.into(),
+    });
+    let Reply::RestorePlan(plan) = reply? else { unreachable!("a restore replies with its plan") };
     Ok(plan)
 }
 
@@ -107,7 +127,7 @@ fn confirm() -> Result<bool, Failure> {
 }
 
 fn describe(verb: &str, plan: &RestorePlan, overwrite: bool) -> String {
-    let fate = if overwrite { "overwritten" } else { "left as it is, unless you add --overwrite" };
+    let fate = if overwrite { "overwritten" } else { "left as it is without --overwrite" };
     let lines = [format!("{verb}: {}", plan.title)]
         .into_iter()
         .chain(plan.files.iter().map(heading))
@@ -122,7 +142,7 @@ async fn diff(client: &mut Client, all: bool) -> Result<(), Failure> {
         unreachable!("a diff replies with one")
     };
     if files.is_empty() {
-        console::note("There are no changes to show.");
+        console::note(&format!("There are no changes to show in this session. {OTHER_SESSIONS}."));
         return Ok(());
     }
     let files: Vec<_> = files

@@ -143,6 +143,19 @@ fn a_run_that_was_killed_can_be_undone() {
 }
 
 #[test]
+fn the_advice_after_a_partial_undo_can_be_followed() {
+    let (scratch, _server) = staged(turn([Reply::bash("echo new | tee a b")]));
+    sh(&scratch, "echo old | tee a b");
+    scratch.run(&["-p", "go"]).ok();
+    scratch.write("a", "mine\n");
+    let advice = "`rpi redo` takes this back. After that, `rpi undo --overwrite` restores all.\n";
+    assert!(scratch.run(&["undo", "--yes"]).ok().stdout.ends_with(advice));
+    scratch.run(&["redo", "--yes"]).ok();
+    scratch.run(&["undo", "--yes", "--overwrite"]).ok();
+    assert_eq!(sh(&scratch, "cat a b"), "old\nold\n");
+}
+
+#[test]
 fn a_restore_that_is_killed_halfway_is_completed() {
     let (scratch, _server) = staged(turn([Reply::bash("for f in *; do echo new > $f; done")]));
     (1000..2500).for_each(|number| _ = scratch.write(number.to_string(), "old\n"));
