@@ -42,6 +42,8 @@ def main() -> None:
     with Workspace(Agent("none", Path("none"))) as space:
         save = ["dd", "if=/dev/zero", "of=log", "count=4", "conv=fdatasync"]
         print(f"start dd, write 2 KiB and sync it: {run_ms(space, 15, *save):.1f} ms")
+        flood = "yes 'a line of build output' | head -c 100000000 | cat > log.$$"
+        print(f"a flood of 100 MB through cat into a file: {run_ms(space, 9, 'sh', '-c', flood):.0f} ms")
         print(f"a line through cat: {echo_ms(space) * 1e3:.0f} µs")
         print(f"a paste of 1 MB into head: {paste_ms(space):.1f} ms")
         plant_tree(space.project, 100_000)

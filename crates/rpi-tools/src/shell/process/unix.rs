@@ -176,43 +176,30 @@ fn kill_all(mark: &str, mut known: HashSet<Pid>) {
     }
 }
 
+const FLOOD: usize = 1 << 20;
+
 pub struct Output {
     pipe: pipe::Receiver,
-    /// The start of the present stretch of output, and how much has come in it.
-    stretch: (Instant, usize),
+    /// How much has come, up to [`FLOOD`].
+    total: usize,
 }
 
 impl Output {
     pub fn new(pipe: PipeReader) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&pipe, true)?;
-        Ok(Self { pipe: pipe::Receiver::from_owned_fd_unchecked(pipe.into())?, stretch: (Instant::now(), 0) })
+        Ok(Self { pipe: pipe::Receiver::from_owned_fd_unchecked(pipe.into())?, total: 0 })
     }
 
     /// Appends what has come to the spare room in `buffer`, and returns how much: 0 at the end, or after an error.
     pub async fn read(&mut self, buffer: &mut Vec<u8>) -> usize {
         let length = self.pipe.read_buf(buffer).await.unwrap_or(0);
-        if cfg!(target_os = "linux") {
-            self.pace(length);
+        // A flood gets a larger pipe, so that it goes on while the last piece is saved. A refusal only costs time.
+        #[cfg(target_os = "linux")]
+        if self.total < FLOOD && self.total + length >= FLOOD {
+            _ = rustix::pipe::fcntl_setpipe_size(&self.pipe, FLOOD);
         }
+        self.total = FLOOD.min(self.total + length);
         length
-    }
-
-    /// A flood comes in writes of a few KiB, and waking up for each would cost more than all else. So it gets a larger
-    /// pipe, and a moment to fill it. Tokio's timers are too coarse for that.
-    fn pace(&mut self, length: usize) {
-        const FLOOD: usize = 1 << 20;
-        if self.stretch.0.elapsed() > Duration::from_millis(100) {
-            self.stretch = (Instant::now(), 0);
-        }
-        let before = self.stretch.1;
-        self.stretch.1 += length;
-        if before < FLOOD && self.stretch.1 >= FLOOD {
-            // The system may refuse, which only costs time.
-            #[cfg(target_os = "linux")]
-            let _ = rustix::pipe::fcntl_setpipe_size(&self.pipe, FLOOD);
-        } else if before >= FLOOD && (1..64 << 10).contains(&length) {
-            std::thread::sleep(Duration::from_micros(300));
-        }
     }
 }
 
