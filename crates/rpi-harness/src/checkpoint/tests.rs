@@ -3,6 +3,7 @@
 #![cfg(unix)]
 
 use std::collections::{BTreeMap, HashSet};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::sync::Arc;
 
@@ -161,11 +162,8 @@ fn a_file_with_two_names_is_restored_under_both() {
 #[cfg(target_os = "linux")]
 #[test]
 fn names_need_not_be_unicode() {
-    use std::ffi::OsStr;
-    use std::os::unix::ffi::OsStrExt;
-
     let mut rig = Rig::new("");
-    let file = rig.root.join(OsStr::from_bytes(b"caf\xe9\n"));
+    let file = rig.root.join(std::ffi::OsStr::from_bytes(b"caf\xe9\n"));
     fs::write(&file, "x").unwrap();
     rig.run("rm caf*");
     rig.undo();
