@@ -3,7 +3,7 @@
 
 Needs a valgrind that knows Landlock, such as 3.27.
 
-CARGO_PROFILE_RELEASE_STRIP=false cargo build --release
+cargo rustc --release -p rpi-cli --bin rpi -- -C strip=none
 bench/startup_order.py target/release/rpi > crates/rpi-cli/startup-order.txt
 """
 
@@ -62,8 +62,8 @@ def called(agent: Agent, api: str, replies: list[Reply], interface: bool) -> set
 
 
 def pattern(symbol: str) -> str:
-    """Without the hashes, which differ from one compiler to the next. So it matches each use of a generic function."""
-    return re.sub(r"17h[0-9a-f]{16}E.*", "17h*", re.sub(r"Cs[0-9A-Za-z]+_", "Cs*_", symbol))
+    """Without what differs between builds of one source: a numbered suffix, and the standard library's hashes."""
+    return re.sub(r"(17h[0-9a-f]{16}E).*", r"\1*", re.sub(r"Cs[0-9A-Za-z]+_", "Cs*_", symbol))
 
 
 def main() -> None:

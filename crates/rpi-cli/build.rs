@@ -1,5 +1,6 @@
 //! Builds the manual's pages in, and on Linux lays a release out so that starting it touches few pages.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
@@ -29,10 +30,15 @@ fn list_manual(docs: &Path, out: &Path) -> io::Result<()> {
 fn lay_out(order: &Path, out: &Path) -> io::Result<()> {
     println!("cargo::rerun-if-changed={}", order.display());
     let names = fs::read_to_string(order)?;
+    let groups: Vec<_> = names.split("\n\n").filter(|group| !group.starts_with('#')).collect();
     // Within a group the linker keeps the compiler's order, so what a name matches in other crates stays apart.
     let section = |name: &str| format!(".text.{name} .text.unlikely.{name}\n");
-    let group = |names: &str| format!("*({})\n", names.lines().map(section).collect::<String>());
-    let sections: String = names.split("\n\n").filter(|names| !names.starts_with('#')).map(group).collect();
+    let exact = groups.iter().map(|group| group.lines().map(section).collect::<String>());
+    // With another compiler or source address the hashes differ. A name without one matches each use of a generic.
+    let unhashed = |name: &str| Some(section(&format!("{}17h*", name.strip_suffix("E*")?.rsplit_once("17h")?.0)));
+    let loose = groups.iter().map(|group| group.lines().filter_map(unhashed).collect::<BTreeSet<_>>());
+    let groups = exact.chain(loose.map(String::from_iter));
+    let sections: String = groups.map(|group| format!("*({group})\n")).collect();
     let script = out.join("order.ld");
     fs::write(&script, format!("SECTIONS {{ .text.startup : {{\n{sections}}} }} INSERT BEFORE .text;\n"))?;
 
