@@ -109,7 +109,7 @@ fn list(env: &Environment, project: Option<&Path>, global: &Path) -> Result<(), 
 }
 
 fn change(env: &Environment, file: &Path, name: &str, value: &Value) -> Result<bool, Failure> {
-    let key = if jsonc::read::<Value>(file)?.value.get("servers").is_some() { "servers" } else { "mcpServers" };
+    let key = if jsonc::read_json(file)?.get("servers").is_some() { "servers" } else { "mcpServers" };
     let set = || jsonc::set(file, &[key, name], value);
     Ok(if file.starts_with(&env.agent) { set() } else { trust::keeping(env, set) }?)
 }

@@ -19,7 +19,7 @@ pub(crate) struct OutputSchema {
 
 impl OutputSchema {
     pub fn read(path: &Path) -> Result<Self, Failure> {
-        let source: Value = jsonc::read(path)?.value;
+        let source = jsonc::read_json(path)?;
         let schema =
             if source.is_null() { Err("the file is missing or empty".to_owned()) } else { Schema::new(&source) };
         Ok(Self {

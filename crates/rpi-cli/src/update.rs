@@ -1,7 +1,7 @@
 //! `rpi update`.
 
 use rpi_extensions::install::{Repository, SelfUpdate, Updated};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::config::{Environment, jsonc};
 use crate::failure::Failure;
@@ -37,7 +37,7 @@ pub(crate) async fn run(env: &Environment, flags: UpdateArgs) -> Result<(), Fail
     };
     if flags.offline || hosts.offline {
         // Another program's record of its own releases may be in the same file.
-        let cached = jsonc::read::<Value>(&cache).unwrap_or_default().value;
+        let cached = jsonc::read_json(&cache).unwrap_or_default();
         let newest = cached["newest"][repository].as_str().unwrap_or("unknown");
         return console::print(&format!("This is rpi {VERSION}. The newest at the last check: {newest}."));
     }

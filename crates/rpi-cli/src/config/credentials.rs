@@ -74,7 +74,7 @@ impl Credentials {
     pub fn reload(&mut self, catalogue: &Catalogue) -> Result<Vec<String>, Error> {
         let (mut saved, mut warnings) = (BTreeMap::new(), Vec::new());
         for file in Self::files(&self.env).iter().rev() {
-            for (id, entry) in jsonc::read::<BTreeMap<String, Saved>>(file)?.value {
+            for (id, entry) in jsonc::read_records::<BTreeMap<String, Saved>>(file)? {
                 // An id that nothing is close to may be a plugin's.
                 let meant = closest(&id, catalogue.providers.keys()).filter(|_| !catalogue.providers.contains_key(&id));
                 let problem = match meant {

@@ -1,16 +1,20 @@
 //! JSON files that people edit, so with comments and trailing commas. A change keeps their layout and comments.
 
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 use std::path::Path;
 
 use fs4::FileExt;
-use jsonc_parser::ParseOptions;
+use jsonc_parser::ast::Value as Node;
+use jsonc_parser::common::Ranged;
 use jsonc_parser::cst::{CstInputValue, CstRootNode};
-use jsonc_parser::errors::{ParseError, ParseErrorKind};
+use jsonc_parser::errors::ParseError;
+use jsonc_parser::{CollectOptions, ParseOptions};
 use rpi_harness::files::{MAX_TEXT_BYTES, create_private_folder, private_file, read_text};
 use rpi_protocol::{Error, ErrorCode};
-use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error as _};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_path_to_error::Segment;
 
 use super::bad_config;
 
@@ -21,16 +25,55 @@ pub(crate) struct Loaded<T> {
     pub unknown_keys: Vec<String>,
 }
 
+/// An absent or empty file gives `null`.
+pub(crate) fn read_json(path: &Path) -> Result<Value, Error> {
+    Ok(parse(path, &text(path)?)?.map(Value::from).unwrap_or_default())
+}
+
 /// An absent or empty file gives the default. An error names the file, the line and the key.
 pub(crate) fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<Loaded<T>, Error> {
+    load(path, Repeats::MustAgree)
+}
+
+/// For a file of records that rpi's own commands change, which must be able to remove one that stands twice.
+pub(crate) fn read_records<T: DeserializeOwned + Default>(path: &Path) -> Result<T, Error> {
+    Ok(load(path, Repeats::LastWins)?.value)
+}
+
+#[derive(PartialEq)]
+enum Repeats {
+    MustAgree,
+    LastWins,
+}
+
+fn load<T: DeserializeOwned + Default>(path: &Path, repeats: Repeats) -> Result<Loaded<T>, Error> {
     let text = text(path)?;
-    // Serde would take a list for a struct's fields in order.
-    if text.trim_start().starts_with('[') {
-        return Err(bad_config(format!("{}: it holds a list, and must hold an object in {{ }}", path.display())));
+    let Some(root) = parse(path, &text)?.filter(|root| root.as_null_keyword().is_none()) else {
+        return Ok(Loaded::default());
+    };
+    let fault = |problem: String, node: &Node<'_>| {
+        let line = text[..node.start()].matches('\n').count() + 1;
+        bad_config(format!("{}: {problem} on line {line}", path.display()))
+    };
+    let loaded = typed(&root.clone().into()).map_err(|error| fault(describe(&error), locate(&root, error.path())))?;
+    let unknown = loaded.unknown_keys.iter().map(String::as_str).collect();
+    match contradiction(&root, "", &unknown).filter(|_| repeats == Repeats::MustAgree) {
+        Some((key, node)) => Err(fault(format!("`{key}` gets a second, different value"), node)),
+        None => Ok(loaded),
     }
-    let loaded: Option<Loaded<T>> =
-        jsonc_parser::parse_to_serde_value(&text, &options()).map_err(|error| invalid(path, &text, &error))?;
-    Ok(loaded.unwrap_or_default())
+}
+
+/// Every type is read through this one deserializer, as each other one would add its own copy of their code.
+pub(crate) fn typed<T: DeserializeOwned>(json: &Value) -> Result<Loaded<T>, Mismatch> {
+    let mut unknown_keys = Vec::new();
+    let value = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(json, &mut note(&mut unknown_keys)))?;
+    Ok(Loaded { value, unknown_keys })
+}
+
+type Mismatch = serde_path_to_error::Error<serde_json::Error>;
+
+fn note(keys: &mut Vec<String>) -> impl FnMut(serde_ignored::Path<'_>) {
+    |key| keys.push(key.to_string().replace(".?", ""))
 }
 
 /// Sets the value under these nested keys, or with `null` removes it. Returns whether there was one before.
@@ -66,13 +109,44 @@ pub(crate) fn set(path: &Path, keys: &[&str], value: &Value) -> Result<bool, Err
     Ok(existed)
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Loaded<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut unknown_keys = Vec::new();
-        let mut note = |key: serde_ignored::Path<'_>| unknown_keys.push(key.to_string().replace(".?", ""));
-        let value = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(deserializer, &mut note));
-        Ok(Self { value: value.map_err(D::Error::custom)?, unknown_keys })
+fn parse<'a>(path: &Path, text: &'a str) -> Result<Option<Node<'a>>, Error> {
+    let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options());
+    match parsed.map_err(|error| invalid(path, text, &error))?.value {
+        // Serde would take a list for a struct's fields in order.
+        Some(Node::Array(_)) => {
+            Err(bad_config(format!("{}: it holds a list, and must hold an object in {{ }}", path.display())))
+        }
+        root => Ok(root),
     }
+}
+
+/// The value at `path`, or the nearest above it.
+fn locate<'a>(root: &'a Node<'a>, path: &serde_path_to_error::Path) -> &'a Node<'a> {
+    path.iter().fold(root, |node, segment| {
+        let inner = match (node, segment) {
+            (Node::Array(list), Segment::Seq { index }) => list.elements.get(*index),
+            (Node::Object(object), Segment::Map { key }) => {
+                object.properties.iter().rfind(|it| it.name.as_str() == key).map(|it| &it.value)
+            }
+            _ => None,
+        };
+        inner.unwrap_or(node)
+    })
+}
+
+/// A key with two values in one object, unless it means nothing anyway. Some people write comments under `"//"`.
+fn contradiction<'a>(node: &'a Node<'a>, at: &str, unknown: &HashSet<&str>) -> Option<(String, &'a Node<'a>)> {
+    let children: Vec<(String, _)> = match node {
+        Node::Array(list) => list.elements.iter().enumerate().map(|(at, it)| (at.to_string(), it)).collect(),
+        Node::Object(object) => object.properties.iter().map(|it| (it.name.as_str().into(), &it.value)).collect(),
+        _ => return None,
+    };
+    let (mut seen, json) = (HashMap::new(), |node: &Node<'_>| Value::from(node.clone()));
+    children.into_iter().find_map(|(name, child)| match format!("{at}{name}") {
+        key if name == "//" || unknown.contains(&*key) => None,
+        key if seen.insert(name, child).is_some_and(|earlier| json(earlier) != json(child)) => Some((key, child)),
+        key => contradiction(child, &format!("{key}."), unknown),
+    })
 }
 
 fn options() -> ParseOptions {
@@ -87,20 +161,22 @@ fn text(path: &Path) -> Result<String, Error> {
 }
 
 fn invalid(path: &Path, text: &str, error: &ParseError) -> Error {
-    // An error that passed through `Loaded` already ends with its own, more exact, position.
-    let problem = if let ParseErrorKind::Custom(problem) = error.kind() { problem.clone() } else { error.to_string() };
+    let advice = advice(text, error).map(|advice| format!(". {advice}")).unwrap_or_default();
+    bad_config(format!("{}: {error}{advice}", path.display()))
+}
+
+pub(crate) fn describe(error: &Mismatch) -> String {
+    let problem = error.to_string();
     // A string in the wrong place may well be a key.
     let quoted = problem.split_once("string \"").and_then(|(before, rest)| Some((before, rest.rsplit_once('"')?)));
     let shown =
         quoted.filter(|(_, (text, _))| text.len() >= 16).map(|(before, (_, after))| format!("{before}string{after}"));
-    let advice = advice(text).map(|advice| format!(". {advice}")).unwrap_or_default();
-    bad_config(format!("{}: {}{advice}", path.display(), in_json_terms(shown.unwrap_or(problem))))
+    in_json_terms(shown.unwrap_or(problem))
 }
 
 /// Serde names the Rust type that it expected.
 fn in_json_terms(problem: String) -> String {
-    let Some((before, expected)) = problem.rsplit_once(", expected ") else { return problem };
-    let (kind, position) = expected.split_at(expected.find(" on line ").unwrap_or(expected.len()));
+    let Some((before, kind)) = problem.rsplit_once(", expected ") else { return problem };
     let kind = match kind {
         "u16" | "u32" | "u64" | "usize" => "a whole number of 0 or more",
         "f64" => "a number",
@@ -108,12 +184,11 @@ fn in_json_terms(problem: String) -> String {
         _ if kind == "a map" || kind.starts_with("struct ") => "an object",
         _ => kind,
     };
-    format!("{before}, expected {kind}{position}")
+    format!("{before}, expected {kind}")
 }
 
 /// For the faults of syntax that are hard to see.
-fn advice(text: &str) -> Option<&'static str> {
-    let error = CstRootNode::parse(text, &options()).err()?;
+fn advice(text: &str, error: &ParseError) -> Option<&'static str> {
     let message = error.to_string();
     match text.get(error.range().start..)?.chars().next()? {
         _ if message.contains("escape") || message.contains("hex digits") => Some("Write each backslash twice"),
@@ -172,6 +247,6 @@ mod tests {
         assert!(!draft.exists());
         let error = set(&path, &["key"], &"x".repeat(8 << 20).into()).unwrap_err();
         assert!(error.message.contains("larger than 8 MiB"), "{error}");
-        assert_eq!(read::<Value>(&path).unwrap().value["key"], "small");
+        assert_eq!(read_json(&path).unwrap()["key"], "small");
     }
 }

@@ -257,7 +257,7 @@ fn refuse_lost_address(file: &Path, unknown_keys: &[String]) -> Result<(), Error
     if unknown_keys.is_empty() {
         return Ok(());
     }
-    search(&jsonc::read::<Value>(file)?.value, "", unknown_keys, false).map_or(Ok(()), |key| {
+    search(&jsonc::read_json(file)?, "", unknown_keys, false).map_or(Ok(()), |key| {
         let problem = format!("the address in `{key}` would be ignored; a provider's goes in `providers.NAME.baseUrl`");
         Err(bad_config(format!("{}: {problem}", file.display())))
     })

@@ -157,7 +157,7 @@ impl SettingsFile {
             (merged["defaultProvider"], merged["defaultModel"]) =
                 (json!(project.default_provider), json!(project.default_model));
         }
-        Self::deserialize(merged).expect("each field comes from valid settings")
+        jsonc::typed(&merged).expect("each field comes from valid settings").value
     }
 
     /// Saves one global setting, if the value fits it.
@@ -165,7 +165,7 @@ impl SettingsFile {
         let keys: Vec<_> = key.splitn(2, '.').collect();
         let alone = keys.iter().rev().fold(value.clone(), |inner, key| json!({ *key: inner }));
         if !value.is_null() {
-            Self::deserialize(alone).map_err(|error| Error::new(ErrorCode::Invalid, format!("{key}: {error}")))?;
+            jsonc::typed::<Self>(&alone).map_err(|error| Error::new(ErrorCode::Invalid, jsonc::describe(&error)))?;
         }
         jsonc::set(&Self::global_path(env), &keys, value).map(drop)
     }

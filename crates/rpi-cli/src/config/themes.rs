@@ -5,7 +5,6 @@ use std::task::{Context, Poll};
 
 use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
 use rpi_protocol::{Error, Theme, ThemeFile};
-use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::jsonc;
@@ -31,7 +30,7 @@ pub(crate) fn list(folders: &[PathBuf]) -> Vec<Theme> {
 }
 
 fn read(path: &Path) -> Result<Theme, Error> {
-    let file = ThemeFile { path: path.display().to_string(), json: jsonc::read::<Value>(path)?.value };
+    let file = ThemeFile { path: path.display().to_string(), json: jsonc::read_json(path)? };
     Ok(Theme { name: path.file_stem().unwrap_or_default().to_string_lossy().into_owned(), file: Some(file) })
 }
 

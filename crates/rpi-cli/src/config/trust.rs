@@ -89,7 +89,7 @@ struct Decision {
 }
 
 fn recorded(env: &Environment, cwd: &Path) -> Result<Option<Decision>, Error> {
-    let written = jsonc::read::<BTreeMap<PathBuf, Option<bool>>>(&env.agent.join("trust.json"))?.value;
+    let written = jsonc::read_records::<BTreeMap<PathBuf, Option<bool>>>(&env.agent.join("trust.json"))?;
     if written.is_empty() {
         return Ok(None);
     }
@@ -121,7 +121,7 @@ fn items(env: &Environment, cwd: &Path) -> Vec<String> {
 /// A decision of its own that has no record, as one made by hand, covers what the folder has at its first use.
 fn code_is_known(env: &Environment, cwd: &Path, is_own: bool) -> Result<bool, Error> {
     let file = env.agent.join("trust-code.json");
-    let old = jsonc::read::<BTreeMap<String, Code>>(&file)?.value.remove(&key(cwd));
+    let old = jsonc::read_records::<BTreeMap<String, Code>>(&file)?.remove(&key(cwd));
     let new = Code::of(env, cwd, old.as_ref());
     let is_same = old.as_ref().map_or(is_own, |old| old.content == new.content);
     if is_same && old.as_ref() != Some(&new) {

@@ -72,7 +72,7 @@ impl CliHost {
             let (api, asking) = asking?;
             let served = asking.await?;
             // Models that the user has described keep their descriptions. Windows are asked for at each start.
-            let declared = jsonc::read::<Value>(&file)?.value;
+            let declared = jsonc::read_json(&file)?;
             let mut models = declared["providers"][&provider]["models"].as_array().cloned().unwrap_or_default();
             let new: Vec<_> = served.iter().filter(|one| models.iter().all(|old| old["id"] != *one.id)).collect();
             models.extend(new.iter().map(|one| json!({ "id": one.id })));

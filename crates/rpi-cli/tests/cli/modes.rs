@@ -225,12 +225,19 @@ fn a_slip_that_is_hard_to_see_is_named() {
         (r#"{"sessionDir": "C:\users"}"#, "backslash twice"),
         ("[]", "must hold an object"),
         (r#"{"retry": true}"#, "expected an object on line 1"),
-        (r#"{"retry": {"maxRetries": "3"}}"#, "expected a whole number"),
+        ("{\"retry\": {\n\"maxRetries\": \"3\"}}", "expected a whole number of 0 or more on line 2"),
+        (
+            "{\"//\": 1, \"//\": 2, \"theme\": \"a\",\n\"theme\": \"b\"}",
+            "`theme` gets a second, different value on line 2",
+        ),
         (r#"{"defaultTools": "read"}"#, "expected a list"),
     ] {
         scratch.global("settings.json", text);
         scratch.run(&["sessions"]).fails(2, cause);
     }
+    scratch.global("settings.json", r#"{"quietStartup": true, "quietStartup": true}"#);
+    scratch.global("auth.json", r#"{"a": {"type": "api_key", "key": "1"}, "a": {"type": "api_key", "key": "2"}}"#);
+    scratch.run(&["sessions"]).ok();
     scratch.global("mcp.json", r#"{"mcpservers": {"a": {"command": "x"}}}"#);
     scratch.run(&["mcp", "list"]).warns("servers go under `mcpServers`");
     scratch.global("mcp.json", r#"{"mcpServers": {"a": {"cmd": "x"}}}"#);

@@ -107,7 +107,8 @@ pub(super) fn read<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(T::default()),
         text => text.map_err(cannot("read", path))?,
     };
-    jsonc_parser::parse_to_serde_value(&text, &ParseOptions::default()).map_err(cannot("read", path))
+    let json = jsonc_parser::parse_to_serde_value(&text, &ParseOptions::default()).map_err(cannot("read", path))?;
+    serde_json::from_value(json).map_err(cannot("read", path))
 }
 
 fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
