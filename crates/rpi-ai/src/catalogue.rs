@@ -100,6 +100,10 @@ impl Catalogue {
 }
 
 impl ProviderSpec {
+    pub fn from_json(json: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(json)
+    }
+
     /// A model that is not in the list. It is taken to read images if all that are listed do.
     pub fn unlisted(&self, provider_id: &str, id: &str) -> Model {
         let images = self.models.iter().all(|spec| spec.input.iter().any(|kind| kind == "image"));

@@ -133,7 +133,7 @@ impl Store {
     fn start(&self, header: Header) -> Log {
         let Some(folder) = self.own_folder() else { return Log::create(header, MemoryStorage::default()) };
         let created = jiff::Timestamp::from_millisecond(header.created_at as i64).unwrap_or_default();
-        let name = format!("{}Z_{}.jsonl", created.strftime("%Y-%m-%dT%H-%M-%S-%3f"), header.id);
+        let name = format!("{}_{}.jsonl", format!("{created:.3}").replace([':', '.'], "-"), header.id);
         Log::create(header, JsonlStorage::new(folder.join(name)))
     }
 

@@ -30,9 +30,7 @@ impl<'a> Diff<'a> {
         let start = memchr::memrchr_iter(b'\n', &old[..prefix]).nth(CONTEXT).map_or(0, |end| end + 1);
         let equal_end = &old[old.len() - suffix..];
         let dropped = memchr::memchr_iter(b'\n', equal_end).nth(CONTEXT).map_or(0, |end| suffix - end - 1);
-        let lines = |text: &'a [u8]| -> Vec<&'a [u8]> {
-            text[start..text.len() - dropped].split_inclusive(|byte| *byte == b'\n').collect()
-        };
+        let lines = |text: &'a [u8]| split_lines(&text[start..text.len() - dropped]);
         let skipped = count_newlines(&old[..start]);
         let (old, new) = (lines(old), lines(new));
         let hunks = similar::group_diff_ops(compare(&old, &new), CONTEXT);
@@ -113,7 +111,11 @@ impl<'a> Diff<'a> {
     }
 }
 
-pub(crate) fn compare<T: Eq + std::hash::Hash>(old: &[T], new: &[T]) -> Vec<DiffOp> {
+pub(crate) fn split_lines(text: &[u8]) -> Vec<&[u8]> {
+    text.split_inclusive(|byte| *byte == b'\n').collect()
+}
+
+pub(crate) fn compare(old: &[&[u8]], new: &[&[u8]]) -> Vec<DiffOp> {
     similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(Instant::now() + DEADLINE))
 }
 

@@ -1,8 +1,9 @@
 //! Text with the differences taken out that a model cannot see, and the way back to the original bytes.
 
 use std::borrow::Cow;
+use std::iter::once;
 
-use unicode_normalization::char::decompose_compatible;
+use icu_normalizer::DecomposingNormalizerBorrowed;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Fold {
@@ -86,7 +87,11 @@ impl Builder {
         for chunk in bytes.utf8_chunks() {
             for character in chunk.valid().chars() {
                 folded.clear();
-                decompose_compatible(character, |part| folded.push(plain(part)));
+                if character.is_ascii() {
+                    folded.push(character);
+                } else {
+                    folded.extend(DecomposingNormalizerBorrowed::new_nfkd().normalize_iter(once(character)).map(plain));
+                }
                 if folded.chars().eq([character]) {
                     self.keep(folded.as_bytes());
                 } else {

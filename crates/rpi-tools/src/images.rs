@@ -5,7 +5,9 @@ use std::io::Cursor;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use image::codecs::jpeg::JpegEncoder;
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, ImageResult, Limits};
+use image::metadata::Orientation;
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, ImageResult, Limits, RgbImage, RgbaImage};
+use image_webp::WebPDecoder;
 use rpi_agent::ToolError;
 use rpi_protocol::Image;
 
@@ -30,7 +32,8 @@ pub struct Fitted {
 /// The format of a file that starts with `head`, if it is an image that can be read.
 pub fn format_of(head: &[u8]) -> Option<ImageFormat> {
     // Text may well start with `BM` or `GIF89a`, but holds no NUL, and every real header does.
-    image::guess_format(head).ok().filter(|format| format.reading_enabled() && head.contains(&0))
+    let is_readable = |format: &ImageFormat| format.reading_enabled() || *format == ImageFormat::WebP;
+    image::guess_format(head).ok().filter(|format| is_readable(format) && head.contains(&0))
 }
 
 pub fn fit(bytes: &[u8]) -> Result<Fitted, ToolError> {
@@ -65,15 +68,34 @@ pub fn fit(bytes: &[u8]) -> Result<Fitted, ToolError> {
     }
 }
 
-fn decode(bytes: &[u8], format: ImageFormat) -> ImageResult<DynamicImage> {
-    let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder()?;
+fn decode(bytes: &[u8], format: ImageFormat) -> Result<DynamicImage, ToolError> {
     let mut limits = Limits::no_limits();
     limits.max_alloc = Some(MAX_DECODED_BYTES);
-    limits.reserve(decoder.total_bytes())?;
-    let orientation = decoder.orientation()?;
-    let mut pixels = DynamicImage::from_decoder(decoder)?;
+    let (orientation, mut pixels) = if format == ImageFormat::WebP {
+        decode_webp(bytes, limits)?
+    } else {
+        let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder()?;
+        limits.reserve(decoder.total_bytes())?;
+        (decoder.orientation()?, DynamicImage::from_decoder(decoder)?)
+    };
     pixels.apply_orientation(orientation);
     Ok(pixels)
+}
+
+/// As a feature of `image`, this decoder would be in the executable twice more, for the clipboard's library.
+fn decode_webp(bytes: &[u8], mut limits: Limits) -> Result<(Orientation, DynamicImage), ToolError> {
+    let mut decoder = WebPDecoder::new(Cursor::new(bytes))?;
+    limits.reserve_usize(decoder.output_buffer_size().unwrap_or(usize::MAX))?;
+    let (width, height) = decoder.dimensions();
+    let pixels = if decoder.has_alpha() {
+        let mut pixels = RgbaImage::new(width, height);
+        decoder.read_image(&mut pixels).map(|()| pixels.into())?
+    } else {
+        let mut pixels = RgbImage::new(width, height);
+        decoder.read_image(&mut pixels).map(|()| pixels.into())?
+    };
+    let orientation = decoder.exif_metadata()?.and_then(|exif| Orientation::from_exif_chunk(&exif));
+    Ok((orientation.unwrap_or(Orientation::NoTransforms), pixels))
 }
 
 fn encode(pixels: &DynamicImage, format: ImageFormat) -> ImageResult<Vec<u8>> {

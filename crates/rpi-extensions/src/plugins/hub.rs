@@ -133,11 +133,14 @@ impl Hub {
 
     /// Runs an event's handlers by priority. Returns the name of the plugin that refused it, if one did.
     pub fn send<P: Into<Payload>>(&self, tag: Tag, payload: impl FnOnce() -> P) -> Option<String> {
+        self.listens_for(tag).then(|| self.deliver(tag, payload().into()))?
+    }
+
+    fn deliver(&self, tag: Tag, Payload { strings, is_error }: Payload) -> Option<String> {
         let plugins = self.plugins();
         let mut handlers: Vec<_> =
             plugins.iter().flat_map(|plugin| plugin.handlers_of(tag).map(move |handler| (plugin, handler))).collect();
         handlers.sort_by_key(|(plugin, _)| plugin.priority());
-        let Payload { strings, is_error } = (!handlers.is_empty()).then(payload)?.into();
         let stops = |code| match tag {
             Tag::ToolCall => code != 0,
             Tag::SessionStart | Tag::SessionShutdown | Tag::BeforeTuiStart => code == abi::VETO,

@@ -40,7 +40,7 @@ impl DeclaredProvider {
         let mut models = self.models.clone();
         // The plugin speaks the API, which rpi need not know.
         models.iter_mut().for_each(|model| model.retain(|key, value| key != "api" && !value.is_null()));
-        serde_json::from_value(json!({ "models": models, "keyVariable": self.api_key_env }))
+        ProviderSpec::from_json(&json!({ "models": models, "keyVariable": self.api_key_env }).to_string())
     }
 }
 

@@ -163,7 +163,9 @@ pub mod os_paths {
     pub fn deserialize<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
         deserializer: D,
     ) -> Result<BTreeMap<PathBuf, T>, D::Error> {
-        let pairs = Vec::<(OsString, T)>::deserialize(deserializer)?;
-        Ok(pairs.into_iter().map(|(path, value)| (path.into(), value)).collect())
+        let (pairs, mut map) = (Vec::<(OsString, T)>::deserialize(deserializer)?, BTreeMap::new());
+        // `collect` would bring a copy of the sorting code for each `T`.
+        map.extend(pairs.into_iter().map(|(path, value)| (path.into(), value)));
+        Ok(map)
     }
 }

@@ -75,8 +75,9 @@ impl<'a> Document<'a> {
         });
         let title = tree.name().map(one_line).or(first_prompt).unwrap_or_else(|| "rpi session".to_owned());
         let created = jiff::Timestamp::from_millisecond(header.created_at as i64).unwrap_or_default();
+        let created = format!("{created:.0}").replace('T', " ").replace('Z', " UTC");
         let cost = if usage.cost.total > 0.0 { format!("${:.2}", usage.cost.total) } else { String::new() };
-        let mut facts = vec![header.cwd.clone(), created.strftime("%F %R UTC").to_string(), models.join(", "), cost];
+        let mut facts = vec![header.cwd.clone(), created, models.join(", "), cost];
         facts.retain(|fact| !fact.is_empty());
         Self { title, facts, parts }
     }

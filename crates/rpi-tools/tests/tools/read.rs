@@ -103,12 +103,23 @@ async fn images_are_known_by_content_and_scaled_only_if_need_be() {
     assert_eq!(said.output.content, [Block::text("Image (image/jpeg, 30x20)"), Block::Image(image.clone())]);
     assert_eq!(fit_image(Image { mime_type: "image/png".to_owned(), ..image.clone() }).unwrap(), image);
 
-    for (bytes, size) in [(picture(4000, 10, ImageFormat::Png), (2000, 5)), (picture(8, 6, ImageFormat::Bmp), (8, 6))] {
+    let webp = |channels: usize, color| {
+        let mut bytes = Vec::new();
+        image_webp::WebPEncoder::new(&mut bytes).encode(&vec![9; 40_000 * channels], 4000, 10, color).unwrap();
+        bytes
+    };
+    for (bytes, size) in [
+        (picture(4000, 10, ImageFormat::Png), (2000, 5)),
+        (picture(8, 6, ImageFormat::Bmp), (8, 6)),
+        (webp(3, image_webp::ColorType::Rgb8), (2000, 5)),
+        (webp(4, image_webp::ColorType::Rgba8), (2000, 5)),
+    ] {
         let Block::Image(image) = read(bytes, json!({})).await.output.content.remove(1) else { panic!("no image") };
         let shown = image::load_from_memory_with_format(&BASE64_STANDARD.decode(image.data).unwrap(), ImageFormat::Png)
             .unwrap();
         assert_eq!((image.mime_type.as_str(), (shown.width(), shown.height())), ("image/png", size));
     }
+    read(&webp(3, image_webp::ColorType::Rgb8)[..26], json!({})).await.fails_with("The image cannot be read");
     read(&picture(300, 200, ImageFormat::Png)[..60], json!({})).await.fails_with("The image cannot be read");
 }
 

@@ -3,6 +3,8 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
+use icu_properties::CodePointMapData;
+use icu_properties::props::{GeneralCategory, GeneralCategoryGroup};
 use memchr::memmem::Finder;
 use rpi_agent::Secrets;
 
@@ -79,7 +81,8 @@ fn matches(haystack: &Folded, wanted: &str, fold: Fold) -> Vec<Range<usize>> {
     let splits_accent = |end: usize| {
         let following =
             text[end..text.len().min(end + 4)].utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next());
-        fold == Fold::Loose && following.is_some_and(unicode_normalization::char::is_combining_mark)
+        let category = following.map(|character| CodePointMapData::<GeneralCategory>::new().get(character));
+        fold == Fold::Loose && category.is_some_and(|category| GeneralCategoryGroup::Mark.contains(category))
     };
     std::iter::successors(next(0), |start| next(start + 1))
         .filter(|start| !splits_accent(start + length))

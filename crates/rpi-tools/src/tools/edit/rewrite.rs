@@ -6,8 +6,8 @@ use std::ops::Range;
 use similar::DiffTag;
 
 use super::Edit;
-use crate::diff::compare;
-use crate::fold::lines;
+use crate::diff::{compare, split_lines};
+use crate::fold::{Fold, Folded, lines};
 
 /// How a file is written.
 pub struct Style<'a> {
@@ -34,13 +34,12 @@ impl<'a> Style<'a> {
     pub fn rewrite(&self, range: Range<usize>, edit: &Edit) -> Result<Vec<u8>, String> {
         let matched = &self.text[range.clone()];
         let (original, new): (Vec<_>, Vec<_>) = (lines(matched).collect(), lines(edit.new_text.as_bytes()).collect());
-        fn comparable(text: &str) -> Vec<(&[u8], bool)> {
-            lines(text.as_bytes()).map(|(content, ending)| (content, ending.is_empty())).collect()
-        }
+        let folded = [&edit.old_text, &edit.new_text].map(|text| Folded::new(text.as_bytes(), Fold::LineEnds));
+        let [before, after] = folded.each_ref().map(|folded| split_lines(folded.text()));
         let usual_ending = self.ending_at(range.end);
 
         let mut bytes = Vec::new();
-        for op in compare(&comparable(&edit.old_text), &comparable(&edit.new_text)) {
+        for op in compare(&before, &after) {
             for (position, (content, ending)) in new[op.new_range()].iter().enumerate() {
                 // The line that this one replaces, or else the nearest.
                 let counterpart = (op.old_range().start + position).min(op.old_range().end.saturating_sub(1));
