@@ -1,7 +1,7 @@
 //! Keeps known keys out of anything that is stored, shown or sent to a model.
 
 use std::borrow::Cow;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
 use bstr::ByteSlice;
 use memchr::memmem::Finder;
@@ -35,22 +35,19 @@ impl Secrets {
     }
 
     pub fn mask(&self, text: &mut String) {
-        for key in self.0.read().unwrap_or_else(PoisonError::into_inner).iter() {
-            if key.find(text.as_bytes()).is_some() {
-                *text = text.replace(&*String::from_utf8_lossy(key.needle()), MASK);
-            }
+        if let Cow::Owned(masked) = without_keys(&self.keys(), text.as_bytes().into()) {
+            *text = String::from_utf8(masked).expect("keys are text, so they match whole characters");
         }
+    }
+
+    fn keys(&self) -> RwLockReadGuard<'_, Vec<Finder<'static>>> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Masks one piece of a stream. An end that may be the start of a key waits in `held` for the next piece.
     pub fn mask_piece<'a>(&self, held: &mut Vec<u8>, piece: &'a [u8]) -> Cow<'a, [u8]> {
-        let mut text = if held.is_empty() { Cow::from(piece) } else { [held, piece].concat().into() };
-        let keys = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        for key in keys.iter() {
-            if key.find(&text).is_some() {
-                text = text.replace(key.needle(), MASK).into();
-            }
-        }
+        let keys = self.keys();
+        let mut text = without_keys(&keys, if held.is_empty() { piece.into() } else { [held, piece].concat().into() });
         let begun = |key: &[u8]| (1..key.len()).rfind(|length| text.ends_with(&key[..*length]));
         let end = text.len() - keys.iter().filter_map(|key| begun(key.needle())).max().unwrap_or(0);
         text[end..].clone_into(held);
@@ -108,4 +105,11 @@ impl Secrets {
             }
         }
     }
+}
+
+fn without_keys<'a>(keys: &[Finder<'_>], text: Cow<'a, [u8]>) -> Cow<'a, [u8]> {
+    keys.iter().fold(text, |text, key| match key.find(&text) {
+        Some(_) => text.replace(key.needle(), MASK).into(),
+        None => text,
+    })
 }
