@@ -7,6 +7,7 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http_body::{Frame, SizeHint};
+use json_escape_simd::escape_into;
 use rpi_protocol::Message;
 use serde_json::Value;
 
@@ -78,7 +79,7 @@ impl Encoder {
             if !items.is_empty() {
                 items.push(b',');
             }
-            serde_json::to_writer(items, &item).expect("a JSON value serialises");
+            write_json(items, &item);
             self.sources.push(source);
         };
         opening.into_iter().for_each(|item| push(&mut items, item, 0));
@@ -96,6 +97,30 @@ impl Encoder {
         }
         self.items = items.into();
         self.encoded.extend_from_slice(&messages[first..]);
+    }
+}
+
+/// What `serde_json` writes, with text escaped by vector instructions: a resumed session encodes all of it at once.
+fn write_json(out: &mut Vec<u8>, value: &Value) {
+    match value {
+        Value::String(text) => escape_into(text, out),
+        Value::Array(items) if !items.is_empty() => {
+            for (index, item) in items.iter().enumerate() {
+                out.push(if index == 0 { b'[' } else { b',' });
+                write_json(out, item);
+            }
+            out.push(b']');
+        }
+        Value::Object(fields) if !fields.is_empty() => {
+            for (index, (name, field)) in fields.iter().enumerate() {
+                out.push(if index == 0 { b'{' } else { b',' });
+                escape_into(name, out);
+                out.push(b':');
+                write_json(out, field);
+            }
+            out.push(b'}');
+        }
+        _ => serde_json::to_writer(out, value).expect("a JSON value serialises"),
     }
 }
 
@@ -117,5 +142,24 @@ impl http_body::Body for Body {
 
     fn size_hint(&self) -> SizeHint {
         SizeHint::with_exact(self.0.as_slice().iter().map(|piece| piece.len() as u64).sum())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn json_is_written_as_serde_writes_it() {
+        let (mut random, letters) =
+            (fastrand::Rng::with_seed(1), ['a', '"', '\\', '\n', '\0', '\x1f', '\x7f', 'é', '😀']);
+        for length in 0..200 {
+            let text: String = (0..length).filter_map(|_| random.choice(letters)).collect();
+            let (value, mut written) = (json!({ &text: [&text, [], {}, null, 1.5, true], "b": "" }), Vec::new());
+            write_json(&mut written, &value);
+            assert_eq!(String::from_utf8(written).unwrap(), value.to_string());
+        }
     }
 }

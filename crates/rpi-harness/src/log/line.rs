@@ -146,11 +146,14 @@ impl Line {
 }
 
 fn read(text: &[u8]) -> serde_json::Result<Line> {
+    // Checking a whole line with vector instructions is much faster than the parser's check of each string.
+    let text = encoding_rs::UTF_8.decode_without_bom_handling_and_without_replacement(text);
+    let text = &*text.ok_or_else(|| <serde_json::Error as serde::de::Error>::custom("the line is not UTF-8"))?;
     let missing = <serde_json::Error as serde::de::Error>::missing_field;
-    let fields: Fields<'_> = serde_json::from_slice(text)?;
+    let fields: Fields<'_> = serde_json::from_str(text)?;
     let Fields { seq, timestamp, parent_id, carried, lane, .. } = fields;
     Ok(match (&*fields.kind, fields.fact.as_deref()) {
-        ("header", _) if fields.version == Some(VERSION) => Line::Header(serde_json::from_slice(text)?),
+        ("header", _) if fields.version == Some(VERSION) => Line::Header(serde_json::from_str(text)?),
         ("header", _) => Line::OtherVersion(fields.version.ok_or_else(|| missing("version"))?),
         ("entry", _) => {
             let body = match &*fields.type_name {
@@ -159,8 +162,8 @@ fn read(text: &[u8]) -> serde_json::Result<Line> {
                     let custom_type = fields.custom_type.ok_or_else(|| missing("customType"))?;
                     EntryBody::Custom { custom_type, data: fields.data }
                 }
-                "compaction" => EntryBody::Compaction(serde_json::from_slice::<Compaction>(text)?),
-                _ => serde_json::from_slice(text)?,
+                "compaction" => EntryBody::Compaction(serde_json::from_str::<Compaction>(text)?),
+                _ => serde_json::from_str(text)?,
             };
             let id = fields.id.ok_or_else(|| missing("id"))?;
             Line::Entry { lane, carried, entry: Box::new(Entry { id, seq, parent_id, timestamp, body }) }
