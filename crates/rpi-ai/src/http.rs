@@ -23,7 +23,9 @@ use crate::{AnswerStream, Api, Draft, Fault, Model, Network, Provider, ProviderE
 /// How long to wait for the end of a response whose last event has come, so that its connection can be used again.
 const LINGER: Duration = Duration::from_millis(50);
 /// A faster stream is handed on in batches this long, so that the session and its clients work once for each.
-const BATCH: Duration = Duration::from_millis(8);
+const BATCH: Duration = Duration::from_millis(16);
+/// A batch ends sooner once it is this large.
+const BATCH_BYTES: usize = 30 << 10;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
 /// What lets a request in. It has no `Debug`, so that it cannot end up in a log.
@@ -188,7 +190,7 @@ struct Attempt {
     /// Until it is sent.
     body: Option<Body>,
     response: Option<Response>,
-    /// Until when new text is held back. The first text and the end of an answer never are.
+    /// Until when new text is held back. The first text never is, and the end of the response ends the wait.
     batch_end: Option<Instant>,
     splitter: Splitter,
     decoder: Box<dyn Decoder>,
@@ -224,14 +226,13 @@ impl Attempt {
             return Err(not_a_stream(&endpoint.model.provider, &(String::from_utf8_lossy(start).into_owned() + &rest)));
         }
         self.take(chunk, draft)?;
-        if let Some(end) = self.batch_end.filter(|end| Instant::now() < *end) {
-            let batch = async {
-                while !draft.is_finished() {
-                    self.take(response.chunk().await.map_err(|error| broken(&error))?, draft)?;
-                }
-                Ok::<_, ProviderError>(())
-            };
-            timeout_at(end, batch).await.unwrap_or(Ok(()))?;
+        if let Some(end) = self.batch_end.filter(|end| Instant::now() < *end && !draft.is_finished()) {
+            let batch = tokio::spawn(Batch::gather(response, end)).await.map_err(|_| ProviderError::cut_short())?;
+            response = batch.response;
+            self.take(Some(batch.bytes.into()), draft)?;
+            if let Some(error) = batch.error.filter(|_| !draft.is_finished()) {
+                return Err(broken(&error));
+            }
         }
         if draft.is_finished() {
             // The answer is whole whether or not the response ends in time.
@@ -261,6 +262,30 @@ impl Attempt {
             decoder.end(draft)?;
         }
         if draft.is_finished() { Ok(()) } else { Err(ProviderError::cut_short()) }
+    }
+}
+
+/// A stretch of a fast stream. It is gathered by a task of its own, which is cheaper to wake for each token than the
+/// session, and is then decoded in one go.
+struct Batch {
+    response: Response,
+    bytes: Vec<u8>,
+    error: Option<reqwest::Error>,
+}
+
+impl Batch {
+    async fn gather(mut response: Response, end: Instant) -> Self {
+        let mut bytes = Vec::new();
+        let gathering = async {
+            while bytes.len() < BATCH_BYTES
+                && let Some(chunk) = response.chunk().await?
+            {
+                bytes.extend_from_slice(&chunk);
+            }
+            Ok(())
+        };
+        let error = timeout_at(end, gathering).await.ok().and_then(Result::err);
+        Self { response, bytes, error }
     }
 }
 

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::{Decoder, EventError, OpenAiUsage, Wire, data_url, function, object};
+use super::{Decoder, EventError, OpenAiUsage, Wire, data_url, field, function, object};
 use crate::compat::{MaxTokensField, ThinkingFormat};
 use crate::history::{CallResult, Part, Said, Turn};
 use crate::{Draft, Fault, Model, ProviderError, Request};
@@ -189,7 +189,8 @@ struct OpenCall {
 
 #[derive(Deserialize)]
 struct Chunk<'a> {
-    id: Option<String>,
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
     choices: Option<Vec<Choice>>,
     usage: Option<OpenAiUsage>,
     #[serde(borrow)]
@@ -239,7 +240,9 @@ impl Decoder for Stream {
         if chunk.error.is_some() {
             return Err(EventError::Reported);
         }
-        draft.set_response_id(chunk.id);
+        if draft.message().response_id.is_none() {
+            draft.set_response_id(field(chunk.id)?);
+        }
         if let Some(usage) = chunk.usage {
             usage.apply(draft);
         }
