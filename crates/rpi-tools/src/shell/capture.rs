@@ -12,7 +12,8 @@ use crate::output::{self, KEY_MARGIN, MAX_BYTES, MAX_LINES, count_newlines, size
 
 /// What is kept of the output: more than the model gets, since escape sequences will be taken out.
 const KEPT: usize = 128 << 10;
-const WINDOW: usize = 4 * KEPT;
+const WINDOW: usize = 2 * KEPT;
+const LEAST_READ: usize = 16 << 10;
 const MAX_SAVED: u64 = 256 << 20;
 
 pub struct Capture {
@@ -84,7 +85,7 @@ impl Capture {
 
     /// Where to append new output, with room for some. [`Self::took`] must follow.
     pub fn buffer(&mut self) -> &mut Vec<u8> {
-        if self.window.len() > WINDOW - KEPT {
+        if self.window.len() > WINDOW - LEAST_READ {
             self.window.drain(..self.window.len() - KEPT);
         }
         let room = if self.window.len() < 4 << 10 { 8 << 10 } else { WINDOW };
@@ -201,5 +202,18 @@ mod tests {
             drop(capture);
             assert_eq!(std::fs::read_to_string(path).unwrap(), format!("ask{MASK}{MASK} sk-01"));
         }
+    }
+
+    #[test]
+    fn a_key_of_several_lines_is_masked_where_the_tail_starts() {
+        let (key, folder) = ("secret\n".repeat(8), tempfile::tempdir().unwrap());
+        let config = Config { temp_dir: folder.path().to_owned(), ..Config::new(folder.path()) };
+        config.secrets.add(key.trim());
+        let output = "before\n".repeat(50) + &key + &"a\n".repeat(MAX_LINES - 4);
+        let mut capture = Capture::new(&config);
+        capture.buffer().extend(output.as_bytes());
+        capture.took(output.len());
+        let text = capture.tail().text;
+        assert!(text.contains(MASK) && !text.contains("secret"));
     }
 }

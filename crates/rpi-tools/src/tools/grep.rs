@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{PoisonError, RwLock};
 
@@ -143,7 +143,9 @@ impl Search {
             && !self.hidden.iter().any(|hidden| hidden == path)
         {
             let mut collector = Collector { search: self, lines: Vec::new(), matches: 0 };
-            let search = |file| searcher.search_reader(matcher, Cancellable(file, &self.cancel), &mut collector);
+            // Buffered, so that looking for a byte order mark takes no system call of its own.
+            let search =
+                |file| searcher.search_reader(matcher, Cancellable(BufReader::new(file), &self.cancel), &mut collector);
             // The matches before a read error still count.
             if let Err(error) = File::open(path).and_then(search) {
                 self.fail(format!("{}: {error}", path.display()));
@@ -229,7 +231,7 @@ impl Sink for Collector<'_> {
 }
 
 /// A file that ends early when the call is interrupted.
-struct Cancellable<'a>(File, &'a CancellationToken);
+struct Cancellable<'a>(BufReader<File>, &'a CancellationToken);
 
 impl Read for Cancellable<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
