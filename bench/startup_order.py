@@ -13,6 +13,7 @@ import re
 import subprocess
 import sys
 from collections import defaultdict
+from dataclasses import dataclass
 from pathlib import Path
 
 from agents import Agent, Workspace
@@ -22,17 +23,39 @@ from workloads import END, markdown_deltas, require
 
 APIS = ["anthropic-messages", "openai-completions", "openai-responses"]
 EDIT = {"path": "a.rs", "edits": [{"oldText": "one", "newText": "two"}]}
+ANSWER = Reply(markdown_deltas(300, 0))
+COMMAND = Reply((), [("bash", {"command": "seq 100000"})])
 CALLS = [
     Reply(["Reading."], [("read", {"path": "README.md"})]),
-    Reply((), [("bash", {"command": "seq 100000"})]),
+    COMMAND,
     Reply((), [("write", {"path": "a.rs", "content": "// one\n"})]),
     Reply((), [("edit", EDIT)]),
-    Reply(markdown_deltas(300, 0)),
+    ANSWER,
 ]
 
 
-def called(agent: Agent, api: str, replies: list[Reply], interface: bool) -> set[str]:
-    """The symbols that run for a prompt with these replies. With several, also for one in the continued session."""
+@dataclass
+class Use:
+    replies: list[Reply]
+    events: bool = False
+    continued: bool = False
+    interface: bool = False
+
+
+# The lightest come first, so that they touch the fewest pages.
+USES = [
+    Use([Reply([END])]),
+    Use([ANSWER], events=True),
+    Use([COMMAND, Reply([END])]),
+    Use(CALLS, events=True, continued=True),
+    Use([], interface=True),
+    Use(CALLS, continued=True, interface=True),
+]
+
+
+def called(agent: Agent, api: str, use: Use) -> set[str]:
+    """The symbols that run."""
+    replies = use.replies
     with Workspace(agent, api) as space, ModelServer(lambda request: replies[request.index % len(replies)]) as server:
         space.point_at(server.url)
         (space.project / "README.md").write_text("Hello.\n")
@@ -43,8 +66,8 @@ def called(agent: Agent, api: str, replies: list[Reply], interface: bool) -> set
             "--demangle=no",
             f"--callgrind-out-file={space.root}/calls.%p",
         ]
-        for again in (False, True)[: len(replies) or 1]:
-            if interface:
+        for again in (False, True)[: 1 + use.continued]:
+            if use.interface:
                 with Terminal(space, valgrind + space.command(resume=again)) as terminal:
                     terminal.wait_until_typing_works()
                     terminal.watch(1)
@@ -55,7 +78,7 @@ def called(agent: Agent, api: str, replies: list[Reply], interface: bool) -> set
                     terminal.process.terminate()
                     terminal.process.wait()
             else:
-                run = space.run(valgrind + space.command("go", resume=again, events=again))
+                run = space.run(valgrind + space.command("go", resume=again, events=use.events))
                 require(run.code == 0, run, "the run failed")
         text = "".join(path.read_text() for path in space.root.glob("calls.*"))
     return set(re.findall(r"^c?fn=\(\d+\) ([^'\n]+)", text, re.MULTILINE))
@@ -78,8 +101,8 @@ def main() -> None:
 
     print("# Made by bench/startup_order.py.")
     listed: set[str] = set()
-    for replies, interface in [([Reply([END])], False), ([], True), (CALLS, False), (CALLS, True)]:
-        symbols = set().union(*(called(agent, api, replies, interface) for api in APIS[: 1 if interface else 3]))
+    for use in USES:
+        symbols = set().union(*(called(agent, api, use) for api in APIS[: 1 if use.interface else 3]))
         new = {
             pattern(name) for symbol in symbols & address_of.keys() for name in names_at[address_of[symbol]]
         } - listed

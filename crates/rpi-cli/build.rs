@@ -5,6 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
+/// What every process runs before and after `main`.
+const C_RUNTIME: &str = ".init : { KEEP(*(SORT_NONE(.init))) } .fini : { KEEP(*(SORT_NONE(.fini))) } \
+                         .text.entry : { *crt1.o(.text) *crtbegin*.o(.text) }";
+
 fn main() -> io::Result<()> {
     let folder = |name| PathBuf::from(env::var_os(name).expect("Cargo sets it"));
     let (source, out) = (folder("CARGO_MANIFEST_DIR"), folder("OUT_DIR"));
@@ -38,12 +42,20 @@ fn lay_out(order: &Path, out: &Path) -> io::Result<()> {
     let unhashed = |name: &str| Some(section(&format!("{}17h*", name.strip_suffix("E*")?.rsplit_once("17h")?.0)));
     let loose = groups.iter().map(|group| group.lines().filter_map(unhashed).collect::<BTreeSet<_>>());
     let groups = exact.chain(loose.map(String::from_iter));
-    let sections: String = groups.map(|group| format!("*({group})\n")).collect();
+    // Each group is a section of its own, or a function might be folded into its twin in a later one.
+    let sections: String = groups.enumerate().map(|(at, group)| format!(".text.{at} : {{ *({group}) }}\n")).collect();
     let script = out.join("order.ld");
-    fs::write(&script, format!("SECTIONS {{ .text.startup : {{\n{sections}}} }} INSERT BEFORE .text;\n"))?;
+    fs::write(&script, format!("SECTIONS {{ {C_RUNTIME}\n{sections} }} INSERT BEFORE .text;\n"))?;
 
-    // Not every linker and C library has each of these. Identical functions are folded, and relocations packed.
-    for flag in [&format!("-T{}", script.display()), "-Wl,--icf=all", "-Wl,-z,pack-relative-relocs"] {
+    let flags = [
+        &format!("-T{}", script.display()),
+        "-Wl,--icf=all",
+        "-Wl,-z,pack-relative-relocs",
+        // With the unwinder built in, there is one library less to load.
+        "-Wl,--push-state,--whole-archive,-l:libgcc_eh.a,--pop-state",
+    ];
+    // Not every linker and C library has each of them.
+    for flag in flags {
         if links_and_runs(flag, out)? {
             println!("cargo::rustc-link-arg-bins={flag}");
         }
@@ -51,9 +63,10 @@ fn lay_out(order: &Path, out: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Tries a linker's flag on an empty program, with the user's own linker and flags.
+/// Tries a linker's flag on a program that only unwinds, with the user's own linker and flags.
 fn links_and_runs(flag: &str, out: &Path) -> io::Result<bool> {
-    fs::write(out.join("probe.rs"), "fn main() {}")?;
+    let program = "fn main() { std::panic::catch_unwind(|| panic!()).unwrap_err(); }";
+    fs::write(out.join("probe.rs"), program)?;
     let mut rustc = Command::new(variable("RUSTC"));
     rustc.current_dir(out).args(["probe.rs", "-Clink-arg=-Wl,--fatal-warnings", &format!("-Clink-arg={flag}")]);
     rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split_terminator('\x1f'));

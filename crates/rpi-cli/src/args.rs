@@ -271,6 +271,7 @@ impl RemoteArgs {
 }
 
 #[derive(Clone, Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Subcommand {
     /// Save, check or remove a provider's key
     Auth {

@@ -8,6 +8,7 @@ use rpi_harness::{Options, Session, SessionHandle, Store};
 use rpi_protocol::{Client, Command, Error};
 
 use crate::args::{Args, SessionArgs};
+use crate::boxed;
 use crate::config::Environment;
 use crate::host::CliHost;
 use crate::remote::client::{Carrier, connect};
@@ -33,7 +34,7 @@ impl Place {
     /// A client of the session that the flags ask for, in this process or on a server.
     pub async fn enter(env: Arc<Environment>, args: &Args, audience: Audience) -> Result<(Client, Self), Error> {
         Ok(match &args.remote.connect {
-            Some(address) => connect(&env, args, address, audience != Audience::Nobody)
+            Some(address) => boxed(|| connect(&env, args, address, audience != Audience::Nobody))
                 .await
                 .map(|(client, it)| (client, Self::Server(it)))?,
             None => launch(env, args, audience).await.map(|session| (session.attach(), Self::Here(session)))?,

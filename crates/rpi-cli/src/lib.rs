@@ -38,6 +38,8 @@ use std::io::{IsTerminal, stdin, stdout};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use futures_util::future::LocalBoxFuture;
+
 use self::args::{Args, Subcommand};
 use self::config::Environment;
 use self::failure::Failure;
@@ -63,7 +65,7 @@ fn refuse(error: &clap::Error) -> Failure {
 fn dispatch(mut args: Args) -> Result<(), Failure> {
     let env = Arc::new(Environment::of_process()?);
     if !args.plugins.foreign_flags.is_empty() {
-        on_runtime(host::plugins::check_flags(&env, &args))?;
+        on_runtime(|| host::plugins::check_flags(&env, &args))?;
     }
     match args.subcommand.take() {
         Some(Subcommand::Dev(flags)) => dev::run(&env, flags, false),
@@ -73,24 +75,24 @@ fn dispatch(mut args: Args) -> Result<(), Failure> {
             args.session.session_dir = session_dir;
             listings::sessions(env, args, all, json)
         }
-        Some(Subcommand::Install(flags)) => on_runtime(packages::install(&env, flags)),
+        Some(Subcommand::Install(flags)) => on_runtime(|| packages::install(&env, flags)),
         Some(Subcommand::Uninstall { name }) => packages::uninstall(&env, &name),
-        Some(Subcommand::Extension(action)) => on_runtime(packages::extension(&env, action)),
-        Some(Subcommand::Package(action)) => on_runtime(packages::package(&env, action)),
-        Some(Subcommand::Update(flags)) => on_runtime(update::run(&env, flags)),
+        Some(Subcommand::Extension(action)) => on_runtime(|| packages::extension(&env, action)),
+        Some(Subcommand::Package(action)) => on_runtime(|| packages::package(&env, action)),
+        Some(Subcommand::Update(flags)) => on_runtime(|| update::run(&env, flags)),
         Some(Subcommand::Mcp { action }) => mcp::run(&env, action),
         Some(Subcommand::Trust { decision }) => listings::trust(&env, decision),
-        Some(Subcommand::Doctor) => on_runtime(doctor::run(env, args)),
+        Some(Subcommand::Doctor) => on_runtime(|| doctor::run(env, args)),
         Some(Subcommand::Completions { shell }) => reference::completions(shell),
         Some(Subcommand::Man) => reference::man_page(),
         Some(Subcommand::Events { .. }) => {
             Err(Failure::usage("rpi keeps no event log. `--mode json` prints a run's events"))
         }
-        Some(Subcommand::Files(action)) => on_runtime(undo::run(env, args, action)),
+        Some(Subcommand::Files(action)) => on_runtime(|| undo::run(env, args, action)),
         None if args.model.list_models.is_some() => listings::models(env, args),
         None if args.session.export.is_some() => listings::export(env, args),
-        None if args.remote.server => on_runtime(remote::server::run(env, args)),
-        None => on_runtime(converse(env, args)),
+        None if args.remote.server => on_runtime(|| remote::server::run(env, args)),
+        None => on_runtime(|| converse(env, args)),
     }
 }
 
@@ -101,27 +103,33 @@ fn opens_interface(env: &Environment, args: &Args) -> bool {
 
 async fn converse(env: Arc<Environment>, args: Args) -> Result<(), Failure> {
     if opens_interface(&env, &args) {
-        return interactive::run(env, args).await;
+        return boxed(|| interactive::run(env, args)).await;
     }
     if args.session.resume {
         return Err(Failure::usage("-r needs a terminal. Use -c, or --session with an id from `rpi sessions`"));
     }
     match args.mode {
-        args::Mode::Text | args::Mode::Json => print::run(env, args).await,
+        args::Mode::Text | args::Mode::Json => boxed(|| print::run(env, args)).await,
         _ if args.remote.connect.is_some() => {
             Err(Failure::usage("--connect works with the interface, -p and --mode json"))
         }
-        args::Mode::Rpc => rpc::run(env, args).await,
-        args::Mode::Acp => acp::run(env, args).await,
+        args::Mode::Rpc => boxed(|| rpc::run(env, args)).await,
+        args::Mode::Acp => boxed(|| acp::run(env, args)).await,
     }
 }
 
 /// One thread runs everything; only what blocks goes elsewhere.
-fn on_runtime<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+fn on_runtime<T, F: Future<Output = Result<T, Failure>>>(work: impl FnOnce() -> F) -> Result<T, Failure> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Failure::new(format!("cannot start: {error}")))?;
-    let result = runtime.block_on(work);
+    let result = runtime.block_on(boxed(work));
     // A thread may still be blocked on a stream that nobody reads.
     runtime.shutdown_background();
     result
+}
+
+/// For a large future on one of several paths. Inline, it would add to the stack of each, and a start touches all of it.
+#[inline(never)]
+fn boxed<'a, F: Future + 'a>(make: impl FnOnce() -> F) -> LocalBoxFuture<'a, F::Output> {
+    Box::pin(make())
 }

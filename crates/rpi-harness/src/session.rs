@@ -123,7 +123,9 @@ impl Session {
     ) -> Result<SessionHandle, Error> {
         let (sender, inbox) = mpsc::unbounded_channel();
         let handle = SessionHandle::new(sender);
-        tokio::spawn(Self::new(Box::new(host), opened.into(), cwd, options, inbox, handle.downgrade())?.live());
+        let session = Self::new(Box::new(host), opened.into(), cwd, options, inbox, handle.downgrade())?;
+        // Boxed, since Tokio would copy all its state across the stack several times.
+        tokio::spawn(Box::pin(session.live()));
         Ok(handle)
     }
 

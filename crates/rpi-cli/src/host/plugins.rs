@@ -88,7 +88,7 @@ impl CliHost {
 
     /// Loads the plugins for the sake of their models, where there is no session and no runtime.
     pub fn learn_plugin_models(&mut self) -> Result<(), Failure> {
-        let plugins = crate::on_runtime(async { Ok(self.start_plugins(false).await?) })?;
+        let plugins = crate::on_runtime(async || Ok(self.start_plugins(false).await?))?;
         plugins.iter().flat_map(|plugins| plugins.early_warnings()).for_each(|warning| console::warn(&warning));
         Ok(())
     }

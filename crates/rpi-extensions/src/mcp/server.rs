@@ -48,6 +48,8 @@ struct Known {
 }
 
 impl Server {
+    // Its task is large, and would add to the stack of every start, with or without servers.
+    #[inline(never)]
     pub fn start(name: String, config: ServerConfig, around: Surroundings) -> Arc<Self> {
         let (status, (known, handler, stopping, has_warned)) =
             (watch::Sender::new(Status::Starting), Default::default());
