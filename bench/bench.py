@@ -16,7 +16,7 @@ import project_workloads
 import session_workloads
 import workloads
 from agents import Agent
-from targets import TARGETS
+from targets import SIZE_MIB, TARGETS
 from workloads import Figures, Setup, Unsupported, WrongResult
 
 WORKLOADS = {
@@ -62,6 +62,8 @@ def main() -> int:
                 shortfalls.append(f"{name} {figure} {lead or 'no peer'} < {target}x")
             cells = " | ".join("-" if value is None else f"{value:,.1f}" for value in (ours, *peers))
             print(f"| {name} | {figure} | {cells} | {lead} |", flush=True)
+    if args.check and (size := agents[0].binary.stat().st_size / 2**20) >= SIZE_MIB:
+        shortfalls.append(f"the executable's {size:.2f} MiB >= {SIZE_MIB}")
     for _, message in failures:
         print(message)
     if shortfalls:
