@@ -76,9 +76,11 @@ def require(condition: object, run: Run | None, what: str) -> None:
 
 
 def timed(setup: Setup, once: Callable[[bool], Run]) -> Figures:
-    """One warm-up run, which also gives peak memory, then the median of the counted runs."""
+    """One warm-up run, which also gives peak memory, then the median of the counted runs. Quick ones get more."""
     peak_kib = once(True).peak_kib or 0
     runs = [once(False) for _ in range(setup.runs)]
+    while len(runs) < 15 and sum(run.wall for run in runs) < 1.5:
+        runs.append(once(False))
     return {
         "wall ms": statistics.median(run.wall for run in runs) * 1e3,
         "cpu ms": statistics.median(run.cpu for run in runs) * 1e3,
