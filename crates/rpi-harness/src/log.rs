@@ -218,6 +218,11 @@ impl Log {
         if self.staged.is_empty() || self.tree.is_empty() { Ok(()) } else { self.write() }
     }
 
+    /// Lets go of the storage, and so of its lock.
+    pub(crate) fn into_tree(self) -> Tree {
+        self.tree
+    }
+
     pub fn is_unsynced(&self) -> bool {
         self.unsynced
     }

@@ -49,6 +49,9 @@ use crate::log::{Log, Opened};
 use crate::resources::Resources;
 use crate::{Extension, Host, Settings};
 
+/// With more entries than this, an ended session is freed on another thread, for which an exit does not wait.
+const SLOW_TO_FREE: usize = 100;
+
 /// How a session starts. A choice that is left out is restored from the log, or else is the host's default.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -144,8 +147,11 @@ impl Session {
         let saved = self.save_now().await;
         let waiting = self.closing.take().unwrap_or_default();
         // The log's lock is let go before anyone hears that the session has ended.
-        let Self { mut clients, log, .. } = self;
-        drop(log);
+        let Self { mut clients, log, context, model, .. } = self;
+        let tree = log.into_tree();
+        if tree.entries().len() > SLOW_TO_FREE {
+            tokio::task::spawn_blocking(move || drop((tree, context, model)));
+        }
         for reply_to in waiting {
             clients.reply(reply_to, saved.clone().map(|()| rpi_protocol::Reply::Done));
         }
