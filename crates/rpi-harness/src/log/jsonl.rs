@@ -3,8 +3,8 @@
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
-use std::thread;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use fs4::{FileExt, TryLockError};
@@ -26,8 +26,8 @@ pub struct JsonlStorage {
     length: u64,
     /// The last line is whole but for its line break.
     unended: bool,
-    /// Makes a new file's entry in its folder durable. It is done once, by whoever comes first.
-    folder_sync: Option<Arc<LazyLock<io::Result<()>, SyncJob>>>,
+    /// Makes a new file's entry in its folder durable. It starts at once, so that the first run does not end with it.
+    folder_sync: Option<JoinHandle<io::Result<()>>>,
 }
 
 impl JsonlStorage {
@@ -77,12 +77,7 @@ impl JsonlStorage {
         let file = private_file().read(true).append(true).create_new(true).open(&self.path)?;
         let file = self.file.insert(Arc::new(file)).clone();
         if cfg!(unix) {
-            let job: SyncJob = Box::new(|| File::open(folder)?.sync_all());
-            let sync = self.folder_sync.insert(Arc::new(LazyLock::new(job))).clone();
-            // At once, so that the first run does not end with it, and on a thread that later syncs can use.
-            if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-                runtime.spawn_blocking(move || _ = LazyLock::force(&sync));
-            }
+            self.folder_sync = Some(thread::Builder::new().spawn(|| File::open(folder)?.sync_all())?);
         }
         Ok(file)
     }
@@ -180,10 +175,7 @@ impl Storage for JsonlStorage {
         let (file, folder_sync) = (self.file.clone()?, self.folder_sync.take());
         Some(Box::new(move || {
             file.sync_data()?;
-            match folder_sync.as_deref().map(LazyLock::force) {
-                Some(Err(error)) => Err(io::Error::new(error.kind(), error.to_string())),
-                Some(Ok(())) | None => Ok(()),
-            }
+            folder_sync.map_or(Ok(()), |thread| thread.join().expect("a sync does not panic"))
         }))
     }
 
