@@ -56,8 +56,11 @@ fn load<T: DeserializeOwned + Default>(path: &Path, repeats: Repeats) -> Result<
         bad_config(format!("{}: {problem} on line {line}", path.display()))
     };
     let loaded = typed(&root.clone().into()).map_err(|error| fault(describe(&error), locate(&root, error.path())))?;
+    if repeats == Repeats::LastWins {
+        return Ok(loaded);
+    }
     let unknown = loaded.unknown_keys.iter().map(String::as_str).collect();
-    match contradiction(&root, "", &unknown).filter(|_| repeats == Repeats::MustAgree) {
+    match contradiction(&root, "", &unknown) {
         Some((key, node)) => Err(fault(format!("`{key}` gets a second, different value"), node)),
         None => Ok(loaded),
     }
