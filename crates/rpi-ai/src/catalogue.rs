@@ -100,6 +100,7 @@ impl Catalogue {
 }
 
 impl ProviderSpec {
+    /// Shares its code with the built-in catalogue. Deserialising in another crate would make a second copy.
     pub fn from_json(json: &str) -> serde_json::Result<Self> {
         serde_json::from_str(json)
     }
