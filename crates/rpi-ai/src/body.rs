@@ -7,12 +7,11 @@ use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http_body::{Frame, SizeHint};
-use json_escape_simd::escape_into;
 use rpi_protocol::Message;
-use serde_json::Value;
 
 use crate::history::{History, Turn};
-use crate::{Model, Preamble, Request, wire};
+use crate::json::Json;
+use crate::{Model, Preamble, Request, message_tokens, wire};
 
 const CACHE_MARKER: &[u8] = br#","cache_control":{"type":"ephemeral"}"#;
 
@@ -42,8 +41,9 @@ impl Encoder {
         let wire = wire::of(model.api);
         let (mut fields, list) = wire.fields(model, request);
         // The conversation comes last, so the object ends in `[]}`.
-        fields.insert(list.to_owned(), Value::Array(Vec::new()));
-        let mut head = Value::Object(fields).to_string();
+        fields.set(list, Vec::new());
+        let mut head = Vec::new();
+        fields.write(&mut head);
         head.truncate(head.len() - "]}".len());
 
         let mut pieces = vec![Bytes::from(head)];
@@ -74,12 +74,14 @@ impl Encoder {
         let (wire, first) = (wire::of(model.api), self.encoded.len());
         // Takes the buffer back without a copy, as the previous request has let go of it.
         let mut items = Vec::from(std::mem::take(&mut self.items));
+        // Growing by steps would copy a long history, and touch twice the memory.
+        items.reserve(messages[first..].iter().map(|message| message_tokens(message) as usize * 5).sum());
         let opening = if items.is_empty() { wire.opening(model, &self.preamble.system) } else { None };
-        let mut push = |items: &mut Vec<u8>, item: Value, source: usize| {
+        let mut push = |items: &mut Vec<u8>, item: Json<'_>, source: usize| {
             if !items.is_empty() {
                 items.push(b',');
             }
-            write_json(items, &item);
+            item.write(items);
             self.sources.push(source);
         };
         opening.into_iter().for_each(|item| push(&mut items, item, 0));
@@ -89,7 +91,7 @@ impl Encoder {
                 self.markers = [self.markers[1], None];
             }
             let after_results = std::mem::replace(&mut self.after_results, matches!(turn, Turn::Results(_)));
-            wire.turn(model, turn, after_results).into_iter().for_each(|item| push(&mut items, item, first + index));
+            wire.turn(model, &turn, after_results).into_iter().for_each(|item| push(&mut items, item, first + index));
             if !from_model && wire.marks_cache(model) {
                 debug_assert!(items.ends_with(b"}]}"), "the message ends with its list of blocks");
                 self.markers[1] = Some(items.len() - "}]}".len());
@@ -97,30 +99,6 @@ impl Encoder {
         }
         self.items = items.into();
         self.encoded.extend_from_slice(&messages[first..]);
-    }
-}
-
-/// What `serde_json` writes, with text escaped by vector instructions: a resumed session encodes all of it at once.
-fn write_json(out: &mut Vec<u8>, value: &Value) {
-    match value {
-        Value::String(text) => escape_into(text, out),
-        Value::Array(items) if !items.is_empty() => {
-            for (index, item) in items.iter().enumerate() {
-                out.push(if index == 0 { b'[' } else { b',' });
-                write_json(out, item);
-            }
-            out.push(b']');
-        }
-        Value::Object(fields) if !fields.is_empty() => {
-            for (index, (name, field)) in fields.iter().enumerate() {
-                out.push(if index == 0 { b'{' } else { b',' });
-                escape_into(name, out);
-                out.push(b':');
-                write_json(out, field);
-            }
-            out.push(b'}');
-        }
-        _ => serde_json::to_writer(out, value).expect("a JSON value serialises"),
     }
 }
 
@@ -142,24 +120,5 @@ impl http_body::Body for Body {
 
     fn size_hint(&self) -> SizeHint {
         SizeHint::with_exact(self.0.as_slice().iter().map(|piece| piece.len() as u64).sum())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn json_is_written_as_serde_writes_it() {
-        let (mut random, letters) =
-            (fastrand::Rng::with_seed(1), ['a', '"', '\\', '\n', '\0', '\x1f', '\x7f', 'é', '😀']);
-        for length in 0..200 {
-            let text: String = (0..length).filter_map(|_| random.choice(letters)).collect();
-            let (value, mut written) = (json!({ &text: [&text, [], {}, null, 1.5, true], "b": "" }), Vec::new());
-            write_json(&mut written, &value);
-            assert_eq!(String::from_utf8(written).unwrap(), value.to_string());
-        }
     }
 }

@@ -1,5 +1,7 @@
 //! An answer while it streams.
 
+use std::ops::Range;
+
 use rpi_protocol::{AssistantMessage, Block, Delta, StopReason, ToolCall, Usage, now, without_lone_surrogates};
 use serde_json::Value;
 
@@ -19,6 +21,15 @@ pub struct Draft {
     deltas: Vec<Delta>,
     price: Price,
     bytes: usize,
+    /// The block that the latest text was added to, and the addresses that it came from.
+    appended: Option<(usize, Range<usize>)>,
+}
+
+/// How much a draft holds.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Extent {
+    blocks: usize,
+    bytes: usize,
 }
 
 impl Draft {
@@ -30,7 +41,7 @@ impl Draft {
             timestamp: now(),
             ..AssistantMessage::default()
         };
-        Self { message, open: Vec::new(), deltas: Vec::new(), price: model.price.clone(), bytes: 0 }
+        Self { message, open: Vec::new(), deltas: Vec::new(), price: model.price.clone(), bytes: 0, appended: None }
     }
 
     pub fn message(&self) -> &AssistantMessage {
@@ -66,6 +77,7 @@ impl Draft {
         let Some(text) = self.open_text(index).filter(|_| !new.is_empty()) else { return };
         text.push_str(new);
         self.bytes += new.len();
+        self.appended = Some((index, new.as_ptr().addr()..new.as_ptr().addr() + new.len()));
         match self.deltas.last_mut() {
             Some(Delta::Append { index: last, text }) if *last == index => text.push_str(new),
             _ => self.deltas.push(Delta::Append { index, text: new.to_owned() }),
@@ -168,6 +180,15 @@ impl Draft {
     /// Counts bytes that are kept for this answer, other than by [`Self::append`].
     pub(crate) fn weigh(&mut self, bytes: usize) {
         self.bytes += bytes;
+    }
+
+    pub(crate) fn extent(&self) -> Extent {
+        Extent { blocks: self.open.len(), bytes: self.bytes }
+    }
+
+    /// The block and the addresses of the latest text, if that is all that was added `since`.
+    pub(crate) fn lone_addition(&mut self, since: Extent) -> Option<(usize, Range<usize>)> {
+        self.appended.take().filter(|(_, text)| self.extent() == Extent { bytes: since.bytes + text.len(), ..since })
     }
 
     pub(crate) fn is_blank(&self) -> bool {

@@ -1,8 +1,5 @@
 //! A provider over HTTP: one attempt, from the request's bytes to the stream's last event.
 
-#[cfg(any(test, fuzzing))]
-pub mod fuzz;
-
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,13 +9,12 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Method, RequestBuilder, Response, Url};
-use rpi_protocol::without_lone_surrogates;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::body::{Body, Encoder};
+use crate::decoding::Decoding;
 use crate::sse::Splitter;
-use crate::wire::{self, Decoder, EventError};
-use crate::{AnswerStream, Api, Draft, Fault, Model, Network, Provider, ProviderError, Request};
+use crate::{AnswerStream, Api, Draft, Fault, Model, Network, Provider, ProviderError, Request, doze, wire};
 
 /// How long to wait for the end of a response whose last event has come, so that its connection can be used again.
 const LINGER: Duration = Duration::from_millis(50);
@@ -26,6 +22,8 @@ const LINGER: Duration = Duration::from_millis(50);
 const BATCH: Duration = Duration::from_millis(16);
 /// A batch ends sooner once it is this large.
 const BATCH_BYTES: usize = 30 << 10;
+/// With this many chunks in a batch, the next ones are sure to come soon.
+const FAST_CHUNKS: usize = 8;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
 /// What lets a request in. It has no `Debug`, so that it cannot end up in a log.
@@ -85,7 +83,7 @@ impl Provider for HttpProvider {
             response: None,
             batch_end: None,
             splitter: Splitter::default(),
-            decoder: wire::of(endpoint.model.api).decoder(&endpoint.model),
+            decoding: Decoding::new(&endpoint.model),
             sources: self.encoder.sources().to_vec(),
             endpoint,
         })
@@ -193,7 +191,7 @@ struct Attempt {
     /// Until when new text is held back. The first text never is, and the end of the response ends the wait.
     batch_end: Option<Instant>,
     splitter: Splitter,
-    decoder: Box<dyn Decoder>,
+    decoding: Decoding,
     sources: Vec<usize>,
 }
 
@@ -229,12 +227,14 @@ impl Attempt {
         if let Some(end) = self.batch_end.filter(|end| Instant::now() < *end && !draft.is_finished()) {
             let batch = tokio::spawn(Batch::gather(response, end)).await.map_err(|_| ProviderError::cut_short())?;
             response = batch.response;
+            doze::expect_packets(batch.is_fast.then_some(BATCH * 2));
             self.take(Some(batch.bytes.into()), draft)?;
             if let Some(error) = batch.error.filter(|_| !draft.is_finished()) {
                 return Err(broken(&error));
             }
         }
         if draft.is_finished() {
+            doze::expect_packets(None);
             // The answer is whole whether or not the response ends in time.
             let _ = timeout(LINGER, async { while let Ok(Some(_)) = response.chunk().await {} }).await;
             // The connection goes back to the pool from a task of its own, which must run before the next request.
@@ -247,8 +247,8 @@ impl Attempt {
 
     /// Decodes one chunk, or with `None` the end of the stream.
     fn take(&mut self, chunk: Option<Bytes>, draft: &mut Draft) -> Result<(), ProviderError> {
-        let Self { endpoint, decoder, splitter, .. } = self;
-        let event = |data: &[u8]| decode(&mut **decoder, data, draft, &endpoint.model.provider);
+        let Self { decoding, splitter, .. } = self;
+        let event = |data: &[u8]| decoding.event(data, draft);
         if let Some(chunk) = chunk {
             return splitter.feed(&chunk, event);
         }
@@ -258,9 +258,7 @@ impl Attempt {
         {
             return Err(error);
         }
-        if !draft.is_finished() {
-            decoder.end(draft)?;
-        }
+        decoding.end(draft)?;
         if draft.is_finished() { Ok(()) } else { Err(ProviderError::cut_short()) }
     }
 }
@@ -271,38 +269,24 @@ struct Batch {
     response: Response,
     bytes: Vec<u8>,
     error: Option<reqwest::Error>,
+    /// Its time was up, and had brought many chunks.
+    is_fast: bool,
 }
 
 impl Batch {
     async fn gather(mut response: Response, end: Instant) -> Self {
-        let mut bytes = Vec::new();
+        let (mut bytes, mut chunks) = (Vec::new(), 0);
         let gathering = async {
             while bytes.len() < BATCH_BYTES
                 && let Some(chunk) = response.chunk().await?
             {
                 bytes.extend_from_slice(&chunk);
+                chunks += 1;
             }
             Ok(())
         };
-        let error = timeout_at(end, gathering).await.ok().and_then(Result::err);
-        Self { response, bytes, error }
-    }
-}
-
-fn decode(decoder: &mut dyn Decoder, data: &[u8], draft: &mut Draft, provider: &str) -> Result<(), ProviderError> {
-    if draft.is_finished() {
-        return Ok(());
-    }
-    let text = encoding_rs::UTF_8.decode_without_bom_handling(data).0;
-    match decoder.event(&text, draft) {
-        Ok(()) => draft.check_size(),
-        Err(EventError::Failed(error)) => Err(error),
-        Err(EventError::Reported) => Err(ProviderError::reported(provider, None, &HeaderMap::new(), &text)),
-        Err(EventError::Unreadable(error)) => match without_lone_surrogates(data) {
-            Some(mended) => decode(decoder, &mended, draft, provider),
-            // Skipping it could lose a piece of a file that the model is writing.
-            None => Err(ProviderError::new(Fault::Transient, format!("the server sent a garbled event: {error}"))),
-        },
+        let ended = timeout_at(end, gathering).await.ok();
+        Self { response, bytes, is_fast: ended.is_none() && chunks >= FAST_CHUNKS, error: ended.and_then(Result::err) }
     }
 }
 

@@ -6,10 +6,13 @@
 mod body;
 mod catalogue;
 mod compat;
+mod decoding;
+mod doze;
 mod draft;
 mod error;
 mod history;
 mod http;
+mod json;
 mod model;
 mod network;
 mod probe;
@@ -23,11 +26,12 @@ mod wire;
 
 pub use catalogue::{Catalogue, ModelSpec, ProviderSpec};
 pub use compat::Compat;
+#[cfg(fuzzing)]
+pub use decoding::fuzz::stream as fuzz_stream;
+pub use doze::doze;
 pub use draft::Draft;
 pub use error::{Fault, ProviderError, Refused};
 pub use history::{NO_RESULT, SUMMARY_ROLE, Stored, visible_text};
-#[cfg(fuzzing)]
-pub use http::fuzz::stream as fuzz_stream;
 pub use http::{Credential, HttpProvider, root_cause};
 pub use model::{Api, Model, Price};
 pub use network::{Network, NetworkConfig};

@@ -4,12 +4,17 @@ mod anthropic;
 mod completions;
 mod responses;
 
+use std::borrow::Cow;
+use std::ops::Deref;
+
+use indexmap::IndexMap;
 use rpi_protocol::{Image, ToolSpec};
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
 
 use crate::history::Turn;
+use crate::json::{Json, object};
 use crate::{Api, Draft, Model, ProviderError, Request};
 
 pub(crate) fn of(api: Api) -> &'static dyn Wire {
@@ -25,12 +30,12 @@ pub(crate) trait Wire {
     fn endpoint(&self) -> &'static str;
 
     /// Every field of the body but the conversation, and the name of that one.
-    fn fields(&self, model: &Model, request: &Request<'_>) -> (Map<String, Value>, &'static str);
+    fn fields<'a>(&self, model: &'a Model, request: &Request<'a>) -> (Json<'a>, &'static str);
 
     /// The system prompt, where it is the conversation's first item.
-    fn opening(&self, model: &Model, system: &str) -> Option<Value>;
+    fn opening<'a>(&self, model: &Model, system: &'a str) -> Option<Json<'a>>;
 
-    fn turn(&self, model: &Model, turn: Turn<'_>, after_results: bool) -> Vec<Value>;
+    fn turn<'a>(&self, model: &Model, turn: &'a Turn<'_>, after_results: bool) -> Vec<Json<'a>>;
 
     /// Whether the prompt cache needs markers. If so, each user or results turn must end with a list of blocks.
     fn marks_cache(&self, model: &Model) -> bool;
@@ -64,35 +69,46 @@ fn field<'a, T: Deserialize<'a> + Default>(raw: Option<&'a RawValue>) -> serde_j
     raw.map_or_else(|| Ok(T::default()), |raw| serde_json::from_str(raw.get()))
 }
 
-fn object(value: Value) -> Map<String, Value> {
-    if let Value::Object(fields) = value { fields } else { unreachable!("written as an object") }
+/// A string of an event, which is copied only if it has escapes.
+#[derive(Default, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl Deref for Text<'_> {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
 }
 
 /// A tool's schema with a plain object at its root, as any other would fail every request. The properties of the
 /// root's alternatives become optional ones; the tool still checks its own arguments.
-fn parameters(spec: &ToolSpec) -> Value {
-    let mut schema = spec.parameters.as_object().cloned().unwrap_or_default();
-    let mut properties = spec.parameters["properties"].as_object().cloned().unwrap_or_default();
-    for choice in ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| schema.shift_remove(key)) {
-        let branches = choice.as_array().into_iter().flatten();
-        for (name, property) in branches.filter_map(|branch| branch["properties"].as_object()).flatten() {
-            match properties.get_mut(name) {
-                Some(earlier) if earlier != property => *earlier = json!({ "anyOf": [earlier.take(), property] }),
-                Some(_) => {}
-                None => _ = properties.insert(name.clone(), property.clone()),
-            }
+fn parameters(spec: &ToolSpec) -> Json<'_> {
+    const CHOICES: [&str; 3] = ["anyOf", "oneOf", "allOf"];
+    let root = &spec.parameters;
+    let branches = CHOICES.iter().filter_map(|choice| root[choice].as_array()).flatten();
+    let mut properties = IndexMap::<&str, Cow<'_, Value>>::new();
+    for (name, property) in [root].into_iter().chain(branches).filter_map(|it| it["properties"].as_object()).flatten() {
+        let earlier = properties.entry(name).or_insert(Cow::Borrowed(property));
+        if **earlier != *property {
+            *earlier = Cow::Owned(serde_json::json!({ "anyOf": [earlier, property] }));
         }
     }
-    schema.insert("type".to_owned(), "object".into());
-    schema.insert("properties".to_owned(), properties.into());
-    schema.into()
+    let own = root.as_object().into_iter().flatten().filter(|(name, _)| !CHOICES.contains(&name.as_str()));
+    let mut schema = Json::Object(own.map(|(name, field)| (name.as_str(), field.into())).collect());
+    let properties = properties.into_iter().map(|(name, property)| match property {
+        Cow::Borrowed(property) => (name, property.into()),
+        Cow::Owned(property) => (name, property.into()),
+    });
+    schema.set("type", "object");
+    schema.set("properties", Json::Object(properties.collect()));
+    schema
 }
 
 /// A tool as both OpenAI APIs describe it.
-fn function(spec: &ToolSpec) -> Value {
-    let mut function = json!({ "name": spec.name, "description": spec.description });
-    function["parameters"] = parameters(spec);
-    function
+fn function(spec: &ToolSpec) -> Json<'_> {
+    object! { "name": &spec.name, "description": &spec.description, "parameters": parameters(spec) }
 }
 
 fn data_url(image: &Image) -> String {
@@ -137,12 +153,17 @@ impl OpenAiUsage {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
     fn the_root_of_a_schema_becomes_a_plain_object() {
-        let mended =
-            |schema| parameters(&ToolSpec { name: String::new(), description: String::new(), parameters: schema });
+        let mended = |schema| {
+            let (spec, mut text) = (ToolSpec { name: "t".into(), description: "".into(), parameters: schema }, vec![]);
+            parameters(&spec).write(&mut text);
+            serde_json::from_slice::<Value>(&text).unwrap()
+        };
         assert_eq!(mended(json!({})), json!({ "type": "object", "properties": {} }));
         let branch = |name: &str| json!({ "properties": { "do": { "const": name }, name: {} }, "required": [name] });
         let properties = json!({ "do": { "anyOf": [{ "const": "a" }, { "const": "b" }] }, "a": {}, "b": {} });

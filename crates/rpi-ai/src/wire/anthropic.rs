@@ -1,15 +1,15 @@
 //! Anthropic Messages.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use rpi_protocol::{Block, Image, ThinkingLevel, ToolSpec};
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
 
-use super::{Decoder, EventError, Wire, field, object, parameters};
+use super::{Decoder, EventError, Text, Wire, field, parameters};
 use crate::history::{CallResult, Part, Said, Turn};
+use crate::json::{Json, object};
 use crate::{Draft, Fault, Model, ProviderError, Request};
 
 const LEAST_BUDGET: u64 = 1024;
@@ -21,37 +21,38 @@ impl Wire for Messages {
         "messages"
     }
 
-    fn fields(&self, model: &Model, request: &Request<'_>) -> (Map<String, Value>, &'static str) {
-        let mark = |block: &mut Value| {
+    fn fields<'a>(&self, model: &'a Model, request: &Request<'a>) -> (Json<'a>, &'static str) {
+        let mark = |block: &mut Json<'_>| {
             if request.cache_key.is_some() {
-                block["cache_control"] = json!({ "type": "ephemeral" });
+                block.set("cache_control", object! { "type": "ephemeral" });
             }
         };
         let cap = model.output_cap(request.room).unwrap_or_default();
-        let mut body = json!({ "model": model.id, "stream": true, "max_tokens": cap });
+        let mut body = object! { "model": &model.id, "stream": true, "max_tokens": cap };
         think(&mut body, model, request, cap);
         let mut tools: Vec<_> = request.preamble.tools.iter().map(|spec| tool(model, spec)).collect();
         if let Some(last) = tools.last_mut() {
             if model.compat.supports_cache_control_on_tools != Some(false) {
                 mark(last);
             }
-            body["tools"] = tools.into();
+            body.set("tools", tools);
         }
         if !request.preamble.system.trim().is_empty() {
-            body["system"] = json!([text(&request.preamble.system)]);
-            mark(&mut body["system"][0]);
+            let mut system = text(&request.preamble.system);
+            mark(&mut system);
+            body.set("system", vec![system]);
         }
-        (object(body), "messages")
+        (body, "messages")
     }
 
-    fn opening(&self, _: &Model, _: &str) -> Option<Value> {
+    fn opening<'a>(&self, _: &Model, _: &'a str) -> Option<Json<'a>> {
         None
     }
 
-    fn turn(&self, model: &Model, turn: Turn<'_>, _: bool) -> Vec<Value> {
-        let (role, content): (_, Vec<Value>) = match turn {
+    fn turn<'a>(&self, model: &Model, turn: &'a Turn<'_>, _: bool) -> Vec<Json<'a>> {
+        let (role, content): (_, Json<'_>) = match turn {
             Turn::User(parts) => ("user", parts.iter().map(part).collect()),
-            Turn::Assistant(said) => ("assistant", said.into_iter().filter_map(|said| block(model, said)).collect()),
+            Turn::Assistant(said) => ("assistant", said.iter().filter_map(|said| block(model, said)).collect()),
             Turn::Results(results) => {
                 // A failed result holds text only, so its images follow the results.
                 let failed = results.iter().filter(|result| result.is_error);
@@ -59,9 +60,7 @@ impl Wire for Messages {
                 ("user", results.iter().map(result).chain(late_images).collect())
             }
         };
-        let mut message = json!({ "role": role });
-        message["content"] = content.into();
-        vec![message]
+        vec![object! { "role": role, "content": content }]
     }
 
     fn marks_cache(&self, _: &Model) -> bool {
@@ -73,15 +72,15 @@ impl Wire for Messages {
     }
 }
 
-fn think(body: &mut Value, model: &Model, request: &Request<'_>, cap: u64) {
+fn think<'a>(body: &mut Json<'a>, model: &'a Model, request: &Request<'_>, cap: u64) {
     let level = model.nearest_level(request.thinking);
     if model.reasoning && model.compat.force_adaptive_thinking == Some(true) {
         if level == ThinkingLevel::Off {
-            body["thinking"] = json!({ "type": "disabled" });
+            body.set("thinking", object! { "type": "disabled" });
         } else {
             let effort = model.effort(level).map(|effort| if effort == "minimal" { "low" } else { effort });
-            body["thinking"] = json!({ "type": "adaptive", "display": "summarized" });
-            body["output_config"] = json!({ "effort": effort });
+            body.set("thinking", object! { "type": "adaptive", "display": "summarized" });
+            body.set("output_config", object! { "effort": Value::from(effort) });
         }
         return;
     }
@@ -96,55 +95,55 @@ fn think(body: &mut Value, model: &Model, request: &Request<'_>, cap: u64) {
     // The cap includes the thinking, so a part of it is kept for the answer.
     let budget = request.thinking_budget.unwrap_or(usual).max(LEAST_BUDGET).min(cap / 4 * 3);
     if budget >= LEAST_BUDGET {
-        body["thinking"] = json!({ "type": "enabled", "budget_tokens": budget });
+        body.set("thinking", object! { "type": "enabled", "budget_tokens": budget });
     }
 }
 
-fn tool(model: &Model, spec: &ToolSpec) -> Value {
-    let mut tool = json!({ "name": spec.name, "description": spec.description });
-    tool["input_schema"] = parameters(spec);
+fn tool<'a>(model: &Model, spec: &'a ToolSpec) -> Json<'a> {
+    let mut tool = object! { "name": &spec.name, "description": &spec.description, "input_schema": parameters(spec) };
     if model.compat.supports_eager_tool_input_streaming != Some(false) {
-        tool["eager_input_streaming"] = true.into();
+        tool.set("eager_input_streaming", true);
     }
     tool
 }
 
-fn text(text: &str) -> Value {
-    json!({ "type": "text", "text": text })
+fn text(text: &str) -> Json<'_> {
+    object! { "type": "text", "text": text }
 }
 
-fn image(image: &Image) -> Value {
-    json!({ "type": "image", "source": { "type": "base64", "media_type": image.mime_type, "data": image.data } })
+fn image(image: &Image) -> Json<'_> {
+    let source = object! { "type": "base64", "media_type": &image.mime_type, "data": &image.data };
+    object! { "type": "image", "source": source }
 }
 
-fn part(part: &Part<'_>) -> Value {
+fn part<'a>(part: &'a Part<'_>) -> Json<'a> {
     match part {
         Part::Text(words) => text(words),
         Part::Image(picture) => image(picture),
     }
 }
 
-fn block(model: &Model, said: Said<'_>) -> Option<Value> {
-    Some(match said {
+fn block<'a>(model: &Model, said: &'a Said<'_>) -> Option<Json<'a>> {
+    Some(match *said {
         Said::Text { text: words, .. } => text(words),
-        Said::Thinking { signature, redacted: true, .. } => json!({ "type": "redacted_thinking", "data": signature? }),
+        Said::Thinking { signature, redacted: true, .. } => object! { "type": "redacted_thinking", "data": signature? },
         Said::Thinking { text, signature, .. } => {
             let signature = signature.or((model.compat.allow_empty_signature == Some(true)).then_some(""))?;
-            json!({ "type": "thinking", "thinking": text, "signature": signature })
+            object! { "type": "thinking", "thinking": text, "signature": signature }
         }
-        Said::Call { id, name, arguments, .. } => {
-            json!({ "type": "tool_use", "id": id, "name": name, "input": arguments })
+        Said::Call { ref id, ref name, ref arguments, .. } => {
+            object! { "type": "tool_use", "id": id, "name": name, "input": &**arguments }
         }
     })
 }
 
-fn result(result: &CallResult<'_>) -> Value {
-    let mut block = json!({ "type": "tool_result", "tool_use_id": result.id, "content": result.text });
+fn result<'a>(result: &'a CallResult<'_>) -> Json<'a> {
+    let mut block = object! { "type": "tool_result", "tool_use_id": &result.id, "content": &*result.text };
     if result.is_error {
-        block["is_error"] = true.into();
+        block.set("is_error", true);
     } else if !result.images.is_empty() {
         let images = result.images.iter().map(|picture| image(picture));
-        block["content"] = [text(&result.text)].into_iter().chain(images).collect();
+        block.set("content", Json::from_iter([text(&result.text)].into_iter().chain(images)));
     }
     block
 }
@@ -160,7 +159,7 @@ struct Stream {
 #[derive(Deserialize)]
 struct Event<'a> {
     #[serde(rename = "type", default, borrow)]
-    kind: Cow<'a, str>,
+    kind: Text<'a>,
     index: Option<u64>,
     #[serde(borrow)]
     message: Option<&'a RawValue>,
@@ -188,10 +187,10 @@ struct Counts {
 #[derive(Default, Deserialize)]
 struct Piece<'a> {
     #[serde(rename = "type", default, borrow)]
-    kind: Cow<'a, str>,
-    text: Option<String>,
-    thinking: Option<String>,
-    partial_json: Option<String>,
+    kind: Text<'a>,
+    text: Option<Text<'a>>,
+    thinking: Option<Text<'a>>,
+    partial_json: Option<Text<'a>>,
     signature: Option<String>,
     data: Option<String>,
     id: Option<String>,

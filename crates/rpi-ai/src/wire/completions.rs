@@ -1,13 +1,14 @@
 //! OpenAI Chat Completions, and the many servers that imitate it.
 
-use rpi_protocol::{Block, Message, ThinkingLevel};
+use rpi_protocol::{Block, Image, Message, ThinkingLevel};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::{Decoder, EventError, OpenAiUsage, Wire, data_url, field, function, object};
+use super::{Decoder, EventError, OpenAiUsage, Text, Wire, data_url, field, function};
 use crate::compat::{MaxTokensField, ThinkingFormat};
 use crate::history::{CallResult, Part, Said, Turn};
+use crate::json::{Json, object};
 use crate::{Draft, Fault, Model, ProviderError, Request};
 
 /// The names that servers give to reasoning text. A thinking block's signature is the name that it came under, or
@@ -21,18 +22,18 @@ impl Wire for Completions {
         "chat/completions"
     }
 
-    fn fields(&self, model: &Model, request: &Request<'_>) -> (Map<String, Value>, &'static str) {
+    fn fields<'a>(&self, model: &'a Model, request: &Request<'a>) -> (Json<'a>, &'static str) {
         let compat = &model.compat;
-        let mut body = json!({ "model": model.id, "stream": true });
+        let mut body = object! { "model": &model.id, "stream": true };
         if compat.supports_usage_in_streaming != Some(false) {
-            body["stream_options"] = json!({ "include_usage": true });
+            body.set("stream_options", object! { "include_usage": true });
         }
         if compat.supports_store == Some(true) {
-            body["store"] = false.into();
+            body.set("store", false);
         }
         if let Some(cap) = model.output_cap(request.room) {
             let old_name = compat.max_tokens_field == Some(MaxTokensField::MaxTokens);
-            body[if old_name { "max_tokens" } else { "max_completion_tokens" }] = cap.into();
+            body.set(if old_name { "max_tokens" } else { "max_completion_tokens" }, cap);
         }
         if model.reasoning {
             think(&mut body, model, model.nearest_level(request.thinking));
@@ -40,42 +41,46 @@ impl Wire for Completions {
         let tools = request.preamble.tools.iter().map(|spec| {
             let mut function = function(spec);
             if compat.supports_strict_mode == Some(true) {
-                function["strict"] = false.into();
+                function.set("strict", false);
             }
-            json!({ "type": "function", "function": function })
+            object! { "type": "function", "function": function }
         });
         let has_calls = || request.messages.0.iter().any(|message| matches!(**message, Message::ToolResult(_)));
         if tools.len() > 0 || compat.requires_tools_with_tool_history == Some(true) && has_calls() {
-            body["tools"] = tools.collect();
+            body.set("tools", Json::from_iter(tools));
         }
-        (object(body), "messages")
+        (body, "messages")
     }
 
-    fn opening(&self, model: &Model, system: &str) -> Option<Value> {
+    fn opening<'a>(&self, model: &Model, system: &'a str) -> Option<Json<'a>> {
         let role = if model.compat.supports_developer_role == Some(true) { "developer" } else { "system" };
-        let content = match self.marks_cache(model) {
-            true => json!([{ "type": "text", "text": system, "cache_control": { "type": "ephemeral" } }]),
-            false => system.into(),
-        };
-        (!system.trim().is_empty()).then(|| json!({ "role": role, "content": content }))
+        let marked = || object! { "type": "text", "text": system, "cache_control": object! { "type": "ephemeral" } };
+        let content = if self.marks_cache(model) { Json::List(vec![marked()]) } else { system.into() };
+        (!system.trim().is_empty()).then(|| object! { "role": role, "content": content })
     }
 
-    fn turn(&self, model: &Model, turn: Turn<'_>, after_results: bool) -> Vec<Value> {
+    fn turn<'a>(&self, model: &Model, turn: &'a Turn<'_>, after_results: bool) -> Vec<Json<'a>> {
         let bridge = || {
             let needed = model.compat.requires_assistant_after_tool_result == Some(true);
-            needed.then(|| json!({ "role": "assistant", "content": "I have the results." }))
+            needed.then(|| object! { "role": "assistant", "content": "I have the results." })
         };
-        let user = |parts: &[Part<'_>]| json!({ "role": "user", "content": content(parts, self.marks_cache(model)) });
+        let user = |content: Json<'a>| object! { "role": "user", "content": content };
         match turn {
-            Turn::User(parts) => bridge().filter(|_| after_results).into_iter().chain([user(&parts)]).collect(),
+            Turn::User(parts) => {
+                let content = match &parts[..] {
+                    [Part::Text(words)] => lone_text(model, words),
+                    parts => parts.iter().map(part).collect(),
+                };
+                bridge().filter(|_| after_results).into_iter().chain([user(content)]).collect()
+            }
             Turn::Assistant(said) => vec![assistant(model, said)],
             Turn::Results(results) => {
                 let mut messages: Vec<_> = results.iter().map(|one| result(model, one)).collect();
                 // A result holds text only, so images follow all the results.
-                let mut images: Vec<_> = results.iter().flat_map(|one| &one.images).map(|it| Part::Image(it)).collect();
+                let mut images: Vec<_> = results.iter().flat_map(|one| &one.images).map(|it| image(it)).collect();
                 if !images.is_empty() {
-                    images.insert(0, Part::Text("The images from those results:".into()));
-                    messages.extend(bridge().into_iter().chain([user(&images)]));
+                    images.insert(0, text("The images from those results:"));
+                    messages.extend(bridge().into_iter().chain([user(images.into())]));
                 }
                 messages
             }
@@ -93,81 +98,92 @@ impl Wire for Completions {
     }
 }
 
-fn think(body: &mut Value, model: &Model, level: ThinkingLevel) {
+fn think<'a>(body: &mut Json<'a>, model: &'a Model, level: ThinkingLevel) {
     let on = level != ThinkingLevel::Off;
     let effort = model.effort(level).filter(|_| model.compat.supports_reasoning_effort != Some(false));
     let format = model.compat.thinking_format.unwrap_or(ThinkingFormat::Openai);
     match format {
         ThinkingFormat::Openai => {}
-        ThinkingFormat::Openrouter => body["reasoning"] = json!({ "effort": model.effort(level).unwrap_or("none") }),
-        ThinkingFormat::Deepseek | ThinkingFormat::Zai => {
-            body["thinking"] = json!({ "type": if on { "enabled" } else { "disabled" } });
+        ThinkingFormat::Openrouter => {
+            body.set("reasoning", object! { "effort": model.effort(level).unwrap_or("none") })
         }
-        ThinkingFormat::Together => body["reasoning"] = json!({ "enabled": on }),
-        ThinkingFormat::Qwen => body["enable_thinking"] = on.into(),
-        ThinkingFormat::QwenChatTemplate => body["chat_template_kwargs"] = json!({ "enable_thinking": on }),
+        ThinkingFormat::Deepseek | ThinkingFormat::Zai => {
+            body.set("thinking", object! { "type": if on { "enabled" } else { "disabled" } });
+        }
+        ThinkingFormat::Together => body.set("reasoning", object! { "enabled": on }),
+        ThinkingFormat::Qwen => body.set("enable_thinking", on),
+        ThinkingFormat::QwenChatTemplate => body.set("chat_template_kwargs", object! { "enable_thinking": on }),
     }
     if let (Some(effort), ThinkingFormat::Openai | ThinkingFormat::Deepseek) = (effort, format) {
-        body["reasoning_effort"] = effort.into();
+        body.set("reasoning_effort", effort);
     }
 }
 
-/// A lone text goes as a string, which every server takes, unless it may get a cache marker.
-fn content(parts: &[Part<'_>], as_list: bool) -> Value {
-    let block = |part: &Part<'_>| match part {
-        Part::Text(text) => json!({ "type": "text", "text": text }),
-        Part::Image(image) => json!({ "type": "image_url", "image_url": { "url": data_url(image) } }),
-    };
-    match parts {
-        [Part::Text(text)] if !as_list => json!(text),
-        _ => parts.iter().map(block).collect(),
+fn text(text: &str) -> Json<'_> {
+    object! { "type": "text", "text": text }
+}
+
+/// It goes as a string, which every server takes, unless it may get a cache marker.
+fn lone_text<'a>(model: &Model, words: &'a str) -> Json<'a> {
+    if Completions.marks_cache(model) { vec![text(words)].into() } else { words.into() }
+}
+
+fn image(image: &Image) -> Json<'_> {
+    object! { "type": "image_url", "image_url": object! { "url": data_url(image) } }
+}
+
+fn part<'a>(part: &'a Part<'_>) -> Json<'a> {
+    match part {
+        Part::Text(words) => text(words),
+        Part::Image(picture) => image(picture),
     }
 }
 
-fn assistant(model: &Model, said: Vec<Said<'_>>) -> Value {
+fn assistant<'a>(model: &Model, said: &'a [Said<'_>]) -> Json<'a> {
     let compat = &model.compat;
-    let mut message = json!({ "role": "assistant", "content": null });
+    let mut message = object! { "role": "assistant", "content": &Value::Null };
     let (mut texts, mut calls) = (Vec::new(), Vec::new());
+    let mut reasoning = REASONING_FIELDS.map(|_| String::new());
     if compat.requires_reasoning_content == Some(true) {
-        message["reasoning_content"] = "".into();
+        message.set("reasoning_content", "");
     }
     for item in said {
-        match item {
+        match *item {
             Said::Text { text, .. } => texts.push(text),
             Said::Thinking { text, .. } if compat.requires_thinking_as_text == Some(true) => texts.push(text),
-            Said::Thinking { text, signature: Some(name), .. } if REASONING_FIELDS.contains(&name) => {
-                message[name] = format!("{}{text}", message[name].as_str().unwrap_or_default()).into();
-            }
-            Said::Thinking { signature, .. } => {
-                if let Some(details @ Value::Array(_)) = signature.and_then(|json| json.parse().ok()) {
-                    message["reasoning_details"] = details;
+            Said::Thinking { text, signature, .. } => {
+                if let Some(at) = REASONING_FIELDS.iter().position(|name| Some(*name) == signature) {
+                    reasoning[at].push_str(text);
+                    message.set(REASONING_FIELDS[at], reasoning[at].clone());
+                } else if let Some(details @ Value::Array(_)) = signature.and_then(|json| json.parse().ok()) {
+                    message.set("reasoning_details", details);
                 }
             }
-            Said::Call { id, name, arguments, signature } => {
-                let function = json!({ "name": name, "arguments": arguments.to_string() });
-                let mut call = json!({ "id": id, "type": "function", "function": function });
+            Said::Call { ref id, ref name, ref arguments, signature } => {
+                let function = object! { "name": name, "arguments": arguments.to_string() };
+                let mut call = object! { "id": id, "type": "function", "function": function };
                 if let Some(extra @ Value::Object(_)) = signature.and_then(|json| json.parse().ok()) {
-                    call["extra_content"] = extra;
+                    call.set("extra_content", extra);
                 }
                 calls.push(call);
             }
         }
     }
     if !texts.is_empty() || compat.requires_non_null_assistant_content == Some(true) {
-        message["content"] = texts.join("\n\n").into();
+        message.set("content", texts.join("\n\n"));
     }
     if !calls.is_empty() {
-        message["tool_calls"] = calls.into();
+        message.set("tool_calls", calls);
     }
     message
 }
 
-fn result(model: &Model, result: &CallResult<'_>) -> Value {
-    let mut message = json!({ "role": "tool", "tool_call_id": result.id });
+fn result<'a>(model: &Model, result: &'a CallResult<'_>) -> Json<'a> {
+    let mut message = object! { "role": "tool", "tool_call_id": &result.id };
     if model.compat.requires_tool_result_name == Some(true) {
-        message["name"] = json!(result.name);
+        message.set("name", &result.name);
     }
-    message["content"] = content(&[Part::Text(result.text.as_ref().into())], Completions.marks_cache(model));
+    message.set("content", lone_text(model, &result.text));
     message
 }
 
@@ -191,43 +207,54 @@ struct OpenCall {
 struct Chunk<'a> {
     #[serde(borrow)]
     id: Option<&'a RawValue>,
-    choices: Option<Vec<Choice>>,
-    usage: Option<OpenAiUsage>,
-    #[serde(borrow)]
+    choices: Option<Vec<Choice<'a>>>,
+    usage: Option<Box<OpenAiUsage>>,
     error: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
-struct Choice {
-    delta: Option<Piece>,
+struct Choice<'a> {
+    #[serde(borrow)]
+    delta: Option<Box<Piece<'a>>>,
     finish_reason: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Piece {
-    /// A string, or on Mistral a list of parts.
-    content: Option<Value>,
-    refusal: Option<String>,
-    reasoning_content: Option<String>,
-    reasoning: Option<String>,
-    reasoning_text: Option<String>,
+struct Piece<'a> {
+    /// On Mistral a list of parts.
+    #[serde(borrow)]
+    content: Option<UsuallyText<'a>>,
+    refusal: Option<Text<'a>>,
+    reasoning_content: Option<Text<'a>>,
+    reasoning: Option<Text<'a>>,
+    reasoning_text: Option<Text<'a>>,
     reasoning_details: Option<Vec<Value>>,
-    tool_calls: Option<Vec<CallPiece>>,
+    tool_calls: Option<Vec<CallPiece<'a>>>,
 }
 
 #[derive(Deserialize)]
-struct CallPiece {
+struct CallPiece<'a> {
     index: Option<u64>,
     id: Option<String>,
-    function: Option<Function>,
-    extra_content: Option<Value>,
+    #[serde(borrow)]
+    function: Option<Function<'a>>,
+    extra_content: Option<Box<Value>>,
 }
 
 #[derive(Default, Deserialize)]
-struct Function {
+struct Function<'a> {
     name: Option<String>,
     /// JSON text, or on some servers the object itself.
-    arguments: Option<Value>,
+    #[serde(borrow)]
+    arguments: Option<UsuallyText<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum UsuallyText<'a> {
+    #[serde(borrow)]
+    Text(Text<'a>),
+    Other(Box<Value>),
 }
 
 impl Decoder for Stream {
@@ -248,7 +275,7 @@ impl Decoder for Stream {
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
         if let Some(piece) = choice.delta {
-            self.add(piece, draft);
+            self.add(*piece, draft);
         }
         match choice.finish_reason {
             Some(reason) if reason == "error" => return Err(EventError::Reported),
@@ -265,7 +292,7 @@ impl Decoder for Stream {
 }
 
 impl Stream {
-    fn add(&mut self, piece: Piece, draft: &mut Draft) {
+    fn add(&mut self, piece: Piece<'_>, draft: &mut Draft) {
         let reasoning = [piece.reasoning_content, piece.reasoning, piece.reasoning_text];
         let mut named = REASONING_FIELDS.into_iter().zip(reasoning);
         if let Some((name, text)) = named.find_map(|(name, text)| Some((name, text.filter(|it| !it.is_empty())?))) {
@@ -277,9 +304,13 @@ impl Stream {
             self.thinking_block(draft);
             draft.weigh(merge_detail(&mut self.reasoning_details, detail));
         }
-        let content = piece.content.unwrap_or_default();
-        let parts = content.as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
-        for text in content.as_str().into_iter().chain(parts).chain(piece.refusal.as_deref()) {
+        let (content, parts) = match &piece.content {
+            Some(UsuallyText::Text(text)) => (Some(&**text), None),
+            Some(UsuallyText::Other(parts)) => (None, parts.as_array()),
+            None => (None, None),
+        };
+        let parts = parts.into_iter().flatten().filter_map(|part| part["text"].as_str());
+        for text in content.into_iter().chain(parts).chain(piece.refusal.as_deref()) {
             if !text.is_empty() {
                 let index = *self.text.get_or_insert_with(|| draft.start(Block::text("")));
                 draft.append(index, text);
@@ -292,7 +323,7 @@ impl Stream {
         *self.thinking.get_or_insert_with(|| draft.start(Block::thinking("")))
     }
 
-    fn add_call(&mut self, piece: CallPiece, draft: &mut Draft) {
+    fn add_call(&mut self, piece: CallPiece<'_>, draft: &mut Draft) {
         let function = piece.function.unwrap_or_default();
         let (id, name) = (piece.id.filter(|id| !id.is_empty()), function.name.filter(|name| !name.is_empty()));
         // Some servers number every call 0, or none at all; there a new id with a name starts a new call.
@@ -319,8 +350,8 @@ impl Stream {
             draft.sign(index, Some(extra.to_string()));
         }
         match function.arguments {
-            Some(Value::String(text)) => draft.append(index, &text),
-            Some(whole) => draft.append(index, &whole.to_string()),
+            Some(UsuallyText::Text(text)) => draft.append(index, &text),
+            Some(UsuallyText::Other(whole)) => draft.append(index, &whole.to_string()),
             None => {}
         }
     }

@@ -3,16 +3,15 @@
 //! Each output item is one block. A block's signature is what replaying its item takes: a reasoning item whole, a
 //! message's `{id, phase}`, a call's item id.
 
-use std::borrow::Cow;
-
 use rpi_protocol::{Block, Image};
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::{Decoder, EventError, OpenAiUsage, Wire, data_url, field, function, object};
+use super::{Decoder, EventError, OpenAiUsage, Text, Wire, data_url, field, function};
 use crate::compat::CacheKeyMode;
 use crate::history::{CallResult, Part, Said, Turn};
+use crate::json::{Json, object};
 use crate::{Draft, Model, ProviderError, Request};
 
 pub(super) struct Responses;
@@ -22,44 +21,44 @@ impl Wire for Responses {
         "responses"
     }
 
-    fn fields(&self, model: &Model, request: &Request<'_>) -> (Map<String, Value>, &'static str) {
+    fn fields<'a>(&self, model: &'a Model, request: &Request<'a>) -> (Json<'a>, &'static str) {
         let compat = &model.compat;
-        let mut body = json!({ "model": model.id, "stream": true, "store": false });
+        let mut body = object! { "model": &model.id, "stream": true, "store": false };
         if let Some(cap) = model.output_cap(request.room).filter(|_| compat.supports_max_output_tokens != Some(false)) {
-            body["max_output_tokens"] = cap.into();
+            body.set("max_output_tokens", cap);
         }
         if let Some(key) = request.cache_key.filter(|_| compat.prompt_cache_key_mode != Some(CacheKeyMode::Disabled)) {
-            body["prompt_cache_key"] = key.chars().take(64).collect::<String>().into();
+            body.set("prompt_cache_key", key.chars().take(64).collect::<String>());
         }
         if model.reasoning {
             if let Some(effort) = model.effort(model.nearest_level(request.thinking)) {
-                body["reasoning"] = json!({ "effort": effort, "summary": "auto" });
+                body.set("reasoning", object! { "effort": effort, "summary": "auto" });
             }
-            body["include"] = json!(["reasoning.encrypted_content"]);
+            body.set("include", vec!["reasoning.encrypted_content".into()]);
         }
         let tools = request.preamble.tools.iter().map(|spec| {
             let mut tool = function(spec);
-            tool["type"] = "function".into();
+            tool.set("type", "function");
             // Without this, optional parameters become required.
             if compat.supports_strict_mode != Some(false) {
-                tool["strict"] = false.into();
+                tool.set("strict", false);
             }
             tool
         });
         if tools.len() > 0 {
-            body["tools"] = tools.collect();
+            body.set("tools", Json::from_iter(tools));
         }
-        (object(body), "input")
+        (body, "input")
     }
 
-    fn opening(&self, model: &Model, system: &str) -> Option<Value> {
+    fn opening<'a>(&self, model: &Model, system: &'a str) -> Option<Json<'a>> {
         let role = if model.compat.supports_developer_role == Some(false) { "system" } else { "developer" };
-        (!system.trim().is_empty()).then(|| json!({ "role": role, "content": system }))
+        (!system.trim().is_empty()).then(|| object! { "role": role, "content": system })
     }
 
-    fn turn(&self, _: &Model, turn: Turn<'_>, _: bool) -> Vec<Value> {
+    fn turn<'a>(&self, _: &Model, turn: &'a Turn<'_>, _: bool) -> Vec<Json<'a>> {
         match turn {
-            Turn::User(parts) => vec![json!({ "role": "user", "content": parts.iter().map(part).collect::<Value>() })],
+            Turn::User(parts) => vec![object! { "role": "user", "content": Json::from_iter(parts.iter().map(part)) }],
             Turn::Assistant(said) => items(said),
             Turn::Results(results) => results.iter().map(result).collect(),
         }
@@ -74,58 +73,62 @@ impl Wire for Responses {
     }
 }
 
-fn image(image: &Image) -> Value {
-    json!({ "type": "input_image", "image_url": data_url(image), "detail": "auto" })
+fn text(text: &str) -> Json<'_> {
+    object! { "type": "input_text", "text": text }
 }
 
-fn part(part: &Part<'_>) -> Value {
+fn image(image: &Image) -> Json<'_> {
+    object! { "type": "input_image", "image_url": data_url(image), "detail": "auto" }
+}
+
+fn part<'a>(part: &'a Part<'_>) -> Json<'a> {
     match part {
-        Part::Text(text) => json!({ "type": "input_text", "text": text }),
+        Part::Text(words) => text(words),
         Part::Image(picture) => image(picture),
     }
 }
 
-fn result(result: &CallResult<'_>) -> Value {
-    let mut item = json!({ "type": "function_call_output", "call_id": result.id, "output": result.text });
-    if !result.images.is_empty() {
-        let text = part(&Part::Text(result.text.as_ref().into()));
-        item["output"] = [text].into_iter().chain(result.images.iter().map(|picture| image(picture))).collect();
-    }
-    item
+fn result<'a>(result: &'a CallResult<'_>) -> Json<'a> {
+    let output = match &result.images[..] {
+        [] => Json::from(&*result.text),
+        images => [text(&result.text)].into_iter().chain(images.iter().map(|picture| image(picture))).collect(),
+    };
+    object! { "type": "function_call_output", "call_id": &result.id, "output": output }
 }
 
 /// A reasoning item and the ids of the items after it need each other: they go back together, or neither does.
-fn items(said: Vec<Said<'_>>) -> Vec<Value> {
+fn items<'a>(said: &'a [Said<'_>]) -> Vec<Json<'a>> {
     let parse = |signature: Option<&str>| signature.and_then(|json| json.parse::<Value>().ok()).unwrap_or_default();
     let (mut items, mut reasoning, mut with_ids) = (Vec::new(), Vec::new(), false);
     for block in said {
-        let (mut item, id) = match block {
+        let (mut item, id) = match *block {
             Said::Thinking { signature, .. } => {
                 let item = parse(signature);
                 // Nothing is stored on the server, so an item without its content cannot be found there.
-                reasoning.extend((item["encrypted_content"].is_string() || item["content"].is_array()).then_some(item));
+                let has_content = item["encrypted_content"].is_string() || item["content"].is_array();
+                reasoning.extend(has_content.then(|| item.into()));
                 continue;
             }
             Said::Text { text, signature } => {
-                let content = json!([{ "type": "output_text", "text": text, "annotations": [] }]);
-                let mut item = json!({ "type": "message", "role": "assistant", "content": content });
+                let content = object! { "type": "output_text", "text": text, "annotations": Vec::new() };
+                let mut item = object! { "type": "message", "role": "assistant", "content": vec![content] };
                 let stored = parse(signature);
                 if stored["phase"].is_string() {
-                    item["phase"] = stored["phase"].clone();
+                    item.set("phase", stored["phase"].clone());
                 }
                 (item, stored["id"].as_str().map(str::to_owned))
             }
-            Said::Call { id, name, arguments, signature } => {
+            Said::Call { ref id, ref name, ref arguments, signature } => {
                 let arguments = arguments.to_string();
-                let item = json!({ "type": "function_call", "call_id": id, "name": name, "arguments": arguments });
+                let item = object! { "type": "function_call", "call_id": id, "name": name, "arguments": arguments };
                 (item, signature.map(str::to_owned))
             }
         };
-        item["status"] = "completed".into();
+        item.set("status", "completed");
         match id {
             Some(id) if with_ids || !reasoning.is_empty() => {
                 items.append(&mut reasoning);
-                item["id"] = id.into();
+                item.set("id", id);
                 with_ids = true;
             }
             _ => reasoning.clear(),
@@ -158,10 +161,10 @@ enum Kind {
 #[derive(Deserialize)]
 struct Event<'a> {
     #[serde(rename = "type", default, borrow)]
-    kind: Cow<'a, str>,
+    kind: Text<'a>,
     output_index: Option<u64>,
     summary_index: Option<u64>,
-    item_id: Option<String>,
+    item_id: Option<Text<'a>>,
     #[serde(borrow)]
     delta: Option<&'a RawValue>,
     item: Option<&'a RawValue>,
@@ -185,10 +188,10 @@ impl Decoder for Stream {
             }
         };
         match event.kind.strip_prefix("response.").unwrap_or(&event.kind) {
-            "output_text.delta" | "refusal.delta" => append(Kind::Message, &field::<String>(event.delta)?),
-            "function_call_arguments.delta" => append(Kind::Call, &field::<String>(event.delta)?),
+            "output_text.delta" | "refusal.delta" => append(Kind::Message, &field::<Text<'_>>(event.delta)?),
+            "function_call_arguments.delta" => append(Kind::Call, &field::<Text<'_>>(event.delta)?),
             "reasoning_summary_text.delta" | "reasoning_text.delta" => {
-                append(Kind::Reasoning, &field::<String>(event.delta)?);
+                append(Kind::Reasoning, &field::<Text<'_>>(event.delta)?);
             }
             "reasoning_summary_part.added" if event.summary_index > Some(0) => append(Kind::Reasoning, "\n\n"),
             "output_item.added" => _ = self.start(&field(event.item)?, event.output_index, draft),

@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use rpi_protocol::{AssistantMessage, Block, Message, StopReason};
 
-use super::decode;
+use super::Decoding;
 use crate::sse::Splitter;
-use crate::{Api, Draft, Model, ProviderError, wire};
+use crate::{Api, Draft, Model, ProviderError};
 
-/// With each API, the answer does not depend on how the stream is split, its deltas add up to it, and it can be stored.
+/// With each API, the answer depends neither on how the stream is split nor on which events are parsed in full. Its
+/// deltas add up to it, and it can be stored.
 pub fn stream(input: &[u8]) {
     for api in [Api::AnthropicMessages, Api::OpenAiCompletions, Api::OpenAiResponses] {
         let model = Model { api, ..Model::default() };
-        let answer = read(&model, input, usize::MAX);
-        assert_eq!(answer, read(&model, input, 1 + input.len() % 23));
+        let (answer, shown) = read(&model, input, usize::MAX, true);
+        assert_eq!((answer.clone(), shown), read(&model, input, 1 + input.len() % 23, false));
 
         let message = Arc::new(Message::Assistant(answer));
         let stored = serde_json::to_vec(&[[[&message]]]).unwrap();
@@ -21,15 +22,19 @@ pub fn stream(input: &[u8]) {
     }
 }
 
-fn read(model: &Model, input: &[u8], chunk_size: usize) -> AssistantMessage {
-    let (mut splitter, mut decoder) = (Splitter::default(), wire::of(model.api).decoder(model));
+/// Also returns what the deltas showed of it.
+fn read(model: &Model, input: &[u8], chunk_size: usize, in_full: bool) -> (AssistantMessage, Vec<String>) {
+    let (mut splitter, mut decoding) = (Splitter::default(), Decoding::new(model));
     let (mut draft, mut shown) = (Draft::new(model), AssistantMessage::default());
     let result: Result<(), ProviderError> = input.chunks(chunk_size).chain([&b"\n\n"[..]]).try_for_each(|chunk| {
-        let result = splitter.feed(chunk, |data| decode(&mut *decoder, data, &mut draft, "provider"));
+        let result = splitter.feed(chunk, |data| {
+            decoding.block.take_if(|_| in_full);
+            decoding.event(data, &mut draft)
+        });
         draft.take_deltas().iter().for_each(|delta| shown.apply(delta));
         result
     });
-    let result = result.and_then(|()| if draft.is_finished() { Ok(()) } else { decoder.end(&mut draft) });
+    let result = result.and_then(|()| decoding.end(&mut draft));
     draft.take_deltas().iter().for_each(|delta| shown.apply(delta));
 
     let mut answer = if result.is_ok() && draft.is_finished() {
@@ -46,7 +51,7 @@ fn read(model: &Model, input: &[u8], chunk_size: usize) -> AssistantMessage {
             call.id.clear();
         }
     }
-    answer
+    (answer, visible(&shown))
 }
 
 fn visible(answer: &AssistantMessage) -> Vec<String> {
