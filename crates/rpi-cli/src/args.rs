@@ -30,12 +30,18 @@ const LONG_SHORTS: [(&str, &str); 9] = [
 ];
 
 /// A coding agent for the terminal. Without -p it opens the interactive interface.
-#[derive(Clone, Debug, Parser)]
-#[command(name = "rpi", version, args_conflicts_with_subcommands = true, args_override_self = true)]
-#[command(disable_version_flag = true)]
-pub(crate) struct Args {
+#[derive(Debug, Parser)]
+#[command(name = "rpi", version, args_conflicts_with_subcommands = true)]
+pub(crate) struct CommandLine {
     #[command(subcommand)]
     pub subcommand: Option<Subcommand>,
+    #[command(flatten)]
+    pub args: Args,
+}
+
+#[derive(Clone, Debug, Parser)]
+#[command(version, args_override_self = true, disable_version_flag = true)]
+pub(crate) struct Args {
     /// Prompts, sent one after another. @FILE attaches a file to the first
     #[arg(value_name = "PROMPT")]
     pub messages: Vec<String>,
@@ -388,7 +394,7 @@ pub(crate) enum TrustDecision {
     Status,
 }
 
-impl Args {
+impl CommandLine {
     pub fn read(arguments: impl Iterator<Item = OsString>) -> Result<Self, clap::Error> {
         let mut ended = false;
         let arguments = arguments.map(|argument| {
@@ -397,11 +403,20 @@ impl Args {
             long.map_or(argument, |(_, long)| long.into())
         });
         let (mut arguments, mut foreign): (Vec<_>, _) = (arguments.collect(), Vec::new());
+        // No subcommand follows a flag, and describing them to clap takes a third of its time.
+        if arguments.get(1).is_none_or(|first| first.as_encoded_bytes().starts_with(b"-"))
+            && let Ok(args) = Args::try_parse_from(&arguments)
+        {
+            return Ok(Self { subcommand: None, args });
+        }
         let mut first_error = None;
         loop {
             match Self::try_parse_from(&arguments) {
-                Ok(args) if args.subcommand.is_some() => return first_error.map_or(Ok(args), Err),
-                Ok(args) => return Ok(Self { plugins: PluginArgs { foreign_flags: foreign, ..args.plugins }, ..args }),
+                Ok(line) if line.subcommand.is_some() => return first_error.map_or(Ok(line), Err),
+                Ok(mut line) => {
+                    line.args.plugins.foreign_flags = foreign;
+                    return Ok(line);
+                }
                 Err(error) => match take_foreign_flag(&mut arguments, &error) {
                     Some(flag) => {
                         foreign.push(flag);

@@ -11,7 +11,7 @@ use rpi_harness::WeakSessionHandle;
 use rpi_protocol::Notice;
 use tokio::runtime::Handle;
 
-use crate::args::Args;
+use crate::args::CommandLine;
 use crate::config::Environment;
 use crate::console;
 use crate::failure::Failure;
@@ -60,7 +60,8 @@ impl std::fmt::Debug for Dev {
 
 pub(crate) fn run(env: &Environment, mut flags: DevArgs, local_only: bool) -> Result<(), Failure> {
     let rest = flags.take_rest();
-    let mut args = Args::read(["rpi".into()].into_iter().chain(rest)).map_err(|error| crate::refuse(&error))?;
+    let mut line = CommandLine::read(["rpi".into()].into_iter().chain(rest)).map_err(|error| crate::refuse(&error))?;
+    let args = &mut line.args;
     args.resources.local_only |= local_only;
     let package = match Package::at(&env.cwd, flags.package.as_deref()) {
         Ok(package) => package,
@@ -68,7 +69,7 @@ pub(crate) fn run(env: &Environment, mut flags: DevArgs, local_only: bool) -> Re
         Err(why) => {
             console::warn(&format!("{why}. Running without plugins."));
             args.resources.no_extensions = true;
-            return crate::dispatch(args);
+            return crate::dispatch(line);
         }
     };
     let copies =
@@ -82,7 +83,7 @@ pub(crate) fn run(env: &Environment, mut flags: DevArgs, local_only: bool) -> Re
     dev.build().map_err(Failure::new)?;
     let dev = Arc::downgrade(args.plugins.dev.insert(Arc::new(dev)));
     std::thread::spawn(move || keep_building(&dev, &requests));
-    crate::dispatch(args)
+    crate::dispatch(line)
 }
 
 impl DevArgs {

@@ -39,8 +39,9 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use futures_util::future::LocalBoxFuture;
+use tokio::runtime::Builder;
 
-use self::args::{Args, Subcommand};
+use self::args::{Args, CommandLine, Subcommand};
 use self::config::Environment;
 use self::failure::Failure;
 #[cfg(fuzzing)]
@@ -49,7 +50,7 @@ pub use self::{remote::fuzz::remote as fuzz_remote, rpc::fuzz::rpc as fuzz_rpc};
 /// Runs rpi with this command line, whose first item is the program's name. It uses the process's environment and
 /// standard streams, and builds its own runtime, so it must not be called from async code.
 pub fn run(arguments: impl IntoIterator<Item: Into<OsString>>) -> ExitCode {
-    match Args::read(arguments.into_iter().map(Into::into)).map_err(|error| refuse(&error)).and_then(dispatch) {
+    match CommandLine::read(arguments.into_iter().map(Into::into)).map_err(|error| refuse(&error)).and_then(dispatch) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => failure.report(),
     }
@@ -62,12 +63,12 @@ fn refuse(error: &clap::Error) -> Failure {
     Failure::quiet(error.exit_code() as u8)
 }
 
-fn dispatch(mut args: Args) -> Result<(), Failure> {
+fn dispatch(CommandLine { subcommand, mut args }: CommandLine) -> Result<(), Failure> {
     let env = Arc::new(Environment::of_process()?);
     if !args.plugins.foreign_flags.is_empty() {
         on_runtime(|| host::plugins::check_flags(&env, &args))?;
     }
-    match args.subcommand.take() {
+    match subcommand {
         Some(Subcommand::Dev(flags)) => dev::run(&env, flags, false),
         Some(Subcommand::DevLocal(flags)) => dev::run(&env, flags, true),
         Some(Subcommand::Auth { action }) => auth::run(&env, args, action),
@@ -92,7 +93,7 @@ fn dispatch(mut args: Args) -> Result<(), Failure> {
         None if args.model.list_models.is_some() => listings::models(env, args),
         None if args.session.export.is_some() => listings::export(env, args),
         None if args.remote.server => on_runtime(|| remote::server::run(env, args)),
-        None => on_runtime(|| converse(env, args)),
+        None => run_on(Builder::new_current_thread().on_thread_park(rpi_ai::doze), || converse(env, args)),
     }
 }
 
@@ -120,8 +121,14 @@ async fn converse(env: Arc<Environment>, args: Args) -> Result<(), Failure> {
 
 /// One thread runs everything; only what blocks goes elsewhere.
 fn on_runtime<T, F: Future<Output = Result<T, Failure>>>(work: impl FnOnce() -> F) -> Result<T, Failure> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|error| Failure::new(format!("cannot start: {error}")))?;
+    run_on(&mut Builder::new_current_thread(), work)
+}
+
+fn run_on<T, F: Future<Output = Result<T, Failure>>>(
+    runtime: &mut Builder,
+    work: impl FnOnce() -> F,
+) -> Result<T, Failure> {
+    let runtime = runtime.enable_all().build().map_err(|error| Failure::new(format!("cannot start: {error}")))?;
     let result = runtime.block_on(boxed(work));
     // A thread may still be blocked on a stream that nobody reads.
     runtime.shutdown_background();

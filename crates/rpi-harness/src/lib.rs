@@ -34,3 +34,8 @@ fn start_of(text: &str) -> String {
     let words = text.split_whitespace().flat_map(|word| [" ", word]).skip(1);
     words.flat_map(str::chars).take(200).collect()
 }
+
+/// For threads that work together. A panic in one ends the whole job, so poisoning has nothing to add.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

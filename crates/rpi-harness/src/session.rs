@@ -61,6 +61,9 @@ pub struct Options {
     pub name: Option<String>,
     /// Whether there is somebody to answer questions. If not, a tool that asks is told so at once.
     pub attended: bool,
+    /// Whether it may block its thread while it waits for the disk at the end of a run. That is quicker than starting
+    /// another, where the runtime has nothing else to do.
+    pub may_block: bool,
 }
 
 pub struct Session {
@@ -96,6 +99,7 @@ pub struct Session {
     retries: u64,
     undo: undo::Undo,
     attended: bool,
+    may_block: bool,
     clients: Clients,
     inbox: mpsc::UnboundedReceiver<Input>,
     /// Commands that need the session to themselves, and came when no run was under way.

@@ -44,16 +44,16 @@ fn look_alike(path: &Path) -> Option<PathBuf> {
 
 /// Where a write to `path` would land: symlinks are followed, even dangling ones, and the end may not exist yet.
 pub fn real(path: &Path) -> io::Result<PathBuf> {
-    match (dunce::canonicalize(path), path.parent(), path.file_name()) {
-        (Err(error), Some(parent), Some(name)) if error.kind() == io::ErrorKind::NotFound => {
-            match fs::read_link(path) {
-                Ok(target) => real(&parent.join(target)),
-                // Too long a path, which would otherwise overflow the stack.
-                Err(error) if error.kind() == io::ErrorKind::InvalidFilename => Err(error),
-                Err(_) => Ok(real(parent)?.join(name)),
-            }
-        }
-        (result, ..) => result,
+    let is_missing = |error: &io::Error| error.kind() == io::ErrorKind::NotFound;
+    let Some((parent, name)) = path.parent().zip(path.file_name()) else { return dunce::canonicalize(path) };
+    match fs::read_link(path) {
+        Err(error) if is_missing(&error) => Ok(real(parent)?.join(name)),
+        // Too long a path, which would otherwise overflow the stack.
+        Err(error) if error.kind() == io::ErrorKind::InvalidFilename => Err(error),
+        link => match (dunce::canonicalize(path), link) {
+            (Err(error), Ok(target)) if is_missing(&error) => real(&parent.join(target)),
+            (result, _) => result,
+        },
     }
 }
 

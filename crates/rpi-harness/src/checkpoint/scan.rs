@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::fs::{self, DirEntry, File, Metadata};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
@@ -16,6 +16,7 @@ use super::store::{self, Hash, Store};
 use super::tree::{self, Gap, Node, Stamp, State, clock_lag};
 use super::{Limits, Scope, platform};
 use crate::files::create_private_folder;
+use crate::lock;
 
 /// Deeper than any real project, and shallow enough for the stack.
 const MAX_DEPTH: usize = 100;
@@ -70,11 +71,6 @@ struct Scan<'a> {
     /// Of small files and of large ones. Each kind has its own allowance, so that data cannot crowd out source.
     bytes: [AtomicU64; 2],
     left_out: Mutex<Vec<PathBuf>>,
-}
-
-/// A panic in one thread ends the whole scan, so poisoning has nothing to add.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A folder that is being scanned.

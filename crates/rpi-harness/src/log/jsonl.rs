@@ -14,7 +14,7 @@ use serde::de::IgnoredAny;
 use super::{Storage, SyncJob};
 use crate::files::{create_private_folder, private_file};
 
-const BLOCK: usize = 128 << 10;
+const BLOCK: usize = 64 << 10;
 
 pub struct JsonlStorage {
     path: PathBuf,
@@ -89,6 +89,14 @@ impl JsonlStorage {
         let (mut reader, mut line) = (BufReader::with_capacity(BLOCK, file), Vec::new());
         for _ in 0..most {
             line.clear();
+            // Most lines need no copy.
+            let buffered = reader.fill_buf()?;
+            if let Some(end) = memchr::memchr(b'\n', buffered) {
+                visit(&buffered[..end]);
+                reader.consume(end + 1);
+                (self.length, self.unended) = (self.length + end as u64 + 1, false);
+                continue;
+            }
             let mut size = reader.by_ref().take(MAX_FRAME_BYTES as u64).read_until(b'\n', &mut line)?;
             let ended = line.pop_if(|last| *last == b'\n').is_some();
             if !ended && size == MAX_FRAME_BYTES {
@@ -139,11 +147,12 @@ impl Storage for JsonlStorage {
     fn read_from_last(&mut self, mark: &[u8], line: &mut dyn FnMut(&[u8])) -> io::Result<bool> {
         let Some(mut file) = self.file.as_deref() else { return Ok(false) };
         let needle = [b"\n", mark].concat();
-        let (mut end, mut block) = (file.metadata()?.len(), Vec::new());
+        let length = file.metadata()?.len();
+        let (mut end, mut block) = (length, Vec::new());
         while end > 0 {
             let start = file.seek(SeekFrom::Start(end.saturating_sub(BLOCK as u64)))?;
-            block.clear();
-            file.take((BLOCK + needle.len()) as u64).read_to_end(&mut block)?;
+            block.resize((length - start).min((BLOCK + needle.len()) as u64) as usize, 0);
+            file.read_exact(&mut block)?;
             // Only the search forwards uses vector instructions.
             if let Some(found) = memchr::memmem::find_iter(&block, &needle).last() {
                 self.read_lines(0, 1, line)?;

@@ -1,14 +1,15 @@
 //! Parses stored lines. That is most of the cost of opening a long session, so there it is spread over the cores.
 
 use std::collections::VecDeque;
-use std::convert::identity;
-use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::sync::Mutex;
+use std::thread;
 
 use super::line::Line;
+use crate::lock;
 
-/// A session that is smaller than this starts no thread.
-const BATCH_BYTES: usize = 192 << 10;
+const BATCH_BYTES: usize = 32 << 10;
+/// With more batches than this waiting for each helper, the reader hires another, or else does one itself.
+const BACKLOG: usize = 2;
 const MAX_THREADS: usize = 6;
 
 /// What could be made of one stored line.
@@ -17,36 +18,65 @@ pub(super) struct Parsed {
     pub is_damaged: bool,
 }
 
+#[derive(Default)]
+struct Batches {
+    /// Each with its place in `parsed`.
+    waiting: VecDeque<(usize, Vec<u8>)>,
+    parsed: Vec<Option<Vec<Parsed>>>,
+}
+
+impl Batches {
+    /// Returns how many now wait.
+    fn add(&mut self, text: Vec<u8>) -> usize {
+        self.waiting.push_back((self.parsed.len(), text));
+        self.parsed.push(None);
+        self.waiting.len()
+    }
+}
+
 /// Calls `take`, in order, for each line that `read` passes to its argument.
 pub(super) fn each<T>(read: impl FnOnce(&mut dyn FnMut(&[u8])) -> T, mut take: impl FnMut(Parsed)) -> T {
-    let (mut batch, mut under_way, mut threads) = (Vec::new(), VecDeque::new(), None);
-    let result = read(&mut |text| {
-        batch.extend_from_slice(text);
-        batch.push(b'\n');
-        if batch.len() >= BATCH_BYTES {
-            let most = threads.get_or_insert_with(|| thread::available_parallelism().map_or(1, usize::from));
-            if under_way.len() == MAX_THREADS.min(*most) {
-                under_way.pop_front().into_iter().flat_map(finish).for_each(&mut take);
-            }
-            under_way.push_back(start(std::mem::replace(&mut batch, Vec::with_capacity(BATCH_BYTES * 5 / 4))));
+    let (batches, mut taken) = (Mutex::<Batches>::default(), 0);
+    let parse_one = || {
+        let (place, text) = lock(&batches).waiting.pop_front()?;
+        let lines = parse(&text);
+        lock(&batches).parsed[place] = Some(lines);
+        Some(())
+    };
+    let parse_all = || while parse_one().is_some() {};
+    let mut take_ready = || {
+        let ready = |place| lock(&batches).parsed.get_mut(place).and_then(Option::take);
+        while let Some(lines) = ready(taken) {
+            lines.into_iter().for_each(&mut take);
+            taken += 1;
         }
+    };
+    let result = thread::scope(|scope| {
+        let (mut text, mut helpers, mut cores) = (Vec::new(), Vec::<thread::ScopedJoinHandle<'_, ()>>::new(), None);
+        let result = read(&mut |line| {
+            text.extend_from_slice(line);
+            text.push(b'\n');
+            if text.len() < BATCH_BYTES {
+                return;
+            }
+            let waiting = lock(&batches).add(std::mem::replace(&mut text, Vec::with_capacity(BATCH_BYTES * 2)));
+            helpers.retain(|helper| !helper.is_finished());
+            if waiting > BACKLOG * helpers.len().max(1) {
+                let cores = *cores.get_or_insert_with(|| thread::available_parallelism().map_or(1, usize::from));
+                let is_core_free = helpers.len() + 1 < cores.min(MAX_THREADS);
+                match is_core_free.then(|| thread::Builder::new().spawn_scoped(scope, parse_all)) {
+                    Some(Ok(helper)) => helpers.push(helper),
+                    _ => _ = parse_one(),
+                }
+            }
+            take_ready();
+        });
+        lock(&batches).add(text);
+        parse_all();
+        result
     });
-    let last = parse(&batch);
-    under_way.into_iter().flat_map(finish).chain(last).for_each(take);
+    take_ready();
     result
-}
-
-/// A thread at work, or where none can be started, the work already done.
-type Job = Result<JoinHandle<Vec<Parsed>>, Vec<Parsed>>;
-
-fn start(batch: Vec<u8>) -> Job {
-    let batch = Arc::new(batch);
-    let shared = batch.clone();
-    thread::Builder::new().spawn(move || parse(&shared)).map_err(|_| parse(&batch))
-}
-
-fn finish(job: Job) -> Vec<Parsed> {
-    job.map_or_else(identity, |thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
 }
 
 fn parse(batch: &[u8]) -> Vec<Parsed> {

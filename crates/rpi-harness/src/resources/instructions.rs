@@ -28,13 +28,18 @@ impl Instructions {
 impl Resources {
     /// Loads the instructions in `global`, then those of each folder down to `cwd`.
     pub fn load_instructions(&mut self, global: &Path, cwd: &Path, home: Option<&Path>, trusted: bool) {
-        for folder in [global, cwd].into_iter().filter(|folder| file_in(folder).is_none()) {
-            self.warn_if_saved_as_txt(&folder.join("AGENTS.md"));
-        }
-        let mut folders: Vec<_> = cwd.ancestors().filter(|folder| *folder != global).collect();
+        let mut folders: Vec<_> = cwd.ancestors().filter(|folder| *folder != global).chain([global]).collect();
         folders.reverse();
-        let local = folders.into_iter().filter_map(file_in).filter(|path| trusted || !leads_outside(path, home));
-        for path in file_in(global).into_iter().chain(local) {
+        for folder in folders {
+            let Some(path) = file_in(folder) else {
+                if [global, cwd].contains(&folder) {
+                    self.warn_if_saved_as_txt(&folder.join("AGENTS.md"));
+                }
+                continue;
+            };
+            if folder != global && !trusted && leads_outside(&path, home) {
+                continue;
+            }
             let text = self.read(&path).map(|text| text.trim().to_owned()).unwrap_or_default();
             // One file may be reached twice, through a link.
             if !text.is_empty() && self.instructions.iter().all(|earlier| earlier.text != text) {

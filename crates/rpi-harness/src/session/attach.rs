@@ -53,6 +53,7 @@ impl Session {
             retries: 0,
             undo: Default::default(),
             attended: options.attended,
+            may_block: options.may_block,
             clients: Default::default(),
             inbox,
             postponed: Default::default(),

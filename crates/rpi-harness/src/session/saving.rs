@@ -56,7 +56,15 @@ impl Session {
     pub(super) async fn save_now(&mut self) -> Result<(), Error> {
         self.saver = Saver::default();
         let flushed = self.log.flush();
-        flushed.and(if let Some(job) = self.log.sync() { blocking(job).await } else { Ok(()) })
+        flushed.and(match self.log.sync() {
+            Some(job) if self.may_block => {
+                // Clients first show what they have.
+                tokio::task::yield_now().await;
+                job()
+            }
+            Some(job) => blocking(job).await,
+            None => Ok(()),
+        })
     }
 
     /// Forgets the answer in progress, which has been stored or discarded.

@@ -2,6 +2,7 @@
 //!
 //! The rest of rpi stays free, starting a command needs no `fork`, and commands can inspect each other as usual.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
@@ -96,14 +97,16 @@ fn ruleset(policy: &Policy) -> Result<RulesetCreated, RulesetError> {
         .create()?;
 
     let writable = policy.writable.iter().cloned().chain(entries(&policy.above_own_dir));
-    for path in writable.filter(|path| policy.allows(path) && !policy.above_own_dir.contains(path)) {
+    let writable: HashSet<_> =
+        writable.filter(|path| policy.allows(path) && !policy.above_own_dir.contains(path)).collect();
+    for path in &writable {
         // A device node of its own would let root write any disk.
-        grant(&mut ruleset, &path, (write | read) & !(AccessFs::MakeBlock | AccessFs::MakeChar))?;
+        grant(&mut ruleset, path, (write | read) & !(AccessFs::MakeBlock | AccessFs::MakeChar))?;
     }
     for device in DEVICES {
         grant(&mut ruleset, &Path::new("/dev").join(device), AccessFs::WriteFile | AccessFs::Truncate)?;
     }
-    let beside = |path: &PathBuf| !closed.contains(path) && !policy.hidden.contains(path);
+    let beside = |path: &PathBuf| !closed.contains(path) && !policy.hidden.contains(path) && !writable.contains(path);
     for path in entries(&closed).filter(beside) {
         grant(&mut ruleset, &path, read)?;
     }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use rpi_agent::{BoxFuture, Call, MASK, Tool, ToolError, ToolResult, parse_arguments};
 use rpi_protocol::ToolSpec;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use self::Kind::{Boolean, Edits, Integer, Number, Text};
 #[cfg(fuzzing)]
@@ -155,25 +155,34 @@ enum Kind {
     Edits,
 }
 
+/// Every start builds these, so nothing goes through `json!`, which would copy it.
 fn object_schema(required: &[Parameter], optional: &[Parameter]) -> Value {
-    let mut properties = Map::new();
-    for (name, kind, description) in required.iter().chain(optional) {
+    let property = |(name, kind, description): &Parameter| {
         let mut schema = match kind {
-            Text => json!({ "type": "string" }),
-            Integer => json!({ "type": "integer" }),
-            Number => json!({ "type": "number" }),
-            Boolean => json!({ "type": "boolean" }),
-            Edits => {
-                json!({ "type": "array", "items": object_schema(&[("oldText", Text, ""), ("newText", Text, "")], &[]) })
-            }
+            Text => of_type("string"),
+            Integer => of_type("integer"),
+            Number => of_type("number"),
+            Boolean => of_type("boolean"),
+            Edits => of_type("array"),
         };
-        if !description.is_empty() {
-            schema["description"] = (*description).into();
+        if let Edits = kind {
+            schema.insert("items".into(), object_schema(&[("oldText", Text, ""), ("newText", Text, "")], &[]));
         }
-        properties.insert((*name).to_owned(), schema);
-    }
-    let required: Vec<_> = required.iter().map(|(name, ..)| name).collect();
-    json!({ "type": "object", "properties": properties, "required": required })
+        if !description.is_empty() {
+            schema.insert("description".into(), (*description).into());
+        }
+        (*name, schema)
+    };
+    let mut schema = of_type("object");
+    schema.insert("properties".into(), required.iter().chain(optional).map(property).collect());
+    schema.insert("required".into(), required.iter().map(|(name, ..)| *name).collect());
+    schema.into()
+}
+
+fn of_type(name: &str) -> Map<String, Value> {
+    let mut schema = Map::new();
+    schema.insert("type".into(), name.into());
+    schema
 }
 
 pub fn available(workspace: &Arc<Workspace>) -> Vec<Arc<dyn Tool>> {
