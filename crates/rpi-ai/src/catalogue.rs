@@ -77,6 +77,16 @@ impl Catalogue {
         self.providers.iter().flat_map(|(id, provider)| provider.models.iter().map(|spec| provider.model(id, spec)))
     }
 
+    /// The models whose id, or `provider/id`, is `name` in any case.
+    pub fn named(&self, name: &str) -> impl Iterator<Item = Model> {
+        self.providers.iter().flat_map(move |(id, provider)| {
+            let own = name.split_at_checked(id.len()).filter(|(start, _)| start.eq_ignore_ascii_case(id));
+            let names = [Some(name), own.and_then(|(_, rest)| rest.strip_prefix('/'))];
+            let is_named = move |spec: &&ModelSpec| names.iter().flatten().any(|it| it.eq_ignore_ascii_case(&spec.id));
+            provider.models.iter().filter(is_named).map(|spec| provider.model(id, spec))
+        })
+    }
+
     /// A provider's model. One that the catalogue does not list gets defaults.
     pub fn model(&self, provider_id: &str, id: &str) -> Option<Model> {
         let provider = self.providers.get(provider_id)?;

@@ -3,13 +3,13 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-const NAP: Duration = Duration::from_millis(4);
+const NAP: Duration = Duration::from_millis(8);
 
 thread_local! {
     static FAST_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
-/// Sleeps for 4 ms if this thread is receiving an answer at 500 packets a second or more, and otherwise returns at once.
+/// Sleeps for 8 ms if this thread is receiving an answer at 500 packets a second or more, and otherwise returns at once.
 ///
 /// It is for Tokio's `on_thread_park`, on a current-thread runtime whose other work can wait that long.
 pub fn doze() {

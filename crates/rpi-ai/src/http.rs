@@ -275,7 +275,7 @@ struct Batch {
 
 impl Batch {
     async fn gather(mut response: Response, end: Instant) -> Self {
-        let (mut bytes, mut chunks) = (Vec::new(), 0);
+        let (mut bytes, mut chunks) = (Vec::with_capacity(BATCH_BYTES + (2 << 10)), 0);
         let gathering = async {
             while bytes.len() < BATCH_BYTES
                 && let Some(chunk) = response.chunk().await?

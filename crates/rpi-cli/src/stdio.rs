@@ -49,9 +49,7 @@ impl Output {
     pub async fn flush(&mut self) -> Result<(), Failure> {
         self.finish_writing().await?;
         #[cfg(unix)]
-        if !self.is_large() {
-            self.lines.drain(..polled::write(&self.lines));
-        }
+        self.lines.drain(..polled::write(&self.lines));
         if !self.lines.is_empty() {
             let (lines, mut out) = (std::mem::take(&mut self.lines), io::stdout());
             self.writing = Some(tokio::task::spawn_blocking(move || out.write_all(&lines).and_then(|()| out.flush())));

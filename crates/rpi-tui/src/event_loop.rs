@@ -71,7 +71,9 @@ impl EventLoop<'_> {
     /// Returns whether output is streaming, or `None` once the events have ended. A flood is taken in portions.
     fn take_events(&mut self, waker: &Waker) -> Option<bool> {
         let (until, mut streaming) = (Instant::now() + FRAME, false);
-        while let Poll::Ready(event) = self.events.poll_next(&mut Context::from_waker(waker)) {
+        // A rest follows streamed output, and further events must not disturb it.
+        let context = |streaming| Context::from_waker(if streaming { Waker::noop() } else { waker });
+        while let Poll::Ready(event) = self.events.poll_next(&mut context(streaming)) {
             streaming |= matches!(event, Some(Event::Delta(_) | Event::ToolProgress { .. }));
             self.app.event(event?);
             if Instant::now() > until {

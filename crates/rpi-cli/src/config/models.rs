@@ -135,14 +135,10 @@ impl Models {
     ) -> Result<(Model, Option<ThinkingLevel>), Error> {
         let pattern = pattern.trim();
         let split = pattern.rsplit_once(':').and_then(|(name, level)| Some((name, Some(level.parse().ok()?))));
-        let is_named = |model: &Model, name: &str| {
-            model.id.eq_ignore_ascii_case(name) || model.full_id().eq_ignore_ascii_case(name)
-        };
-        let (name, level) =
-            split.filter(|_| !self.all().any(|model| is_named(&model, pattern))).unwrap_or((pattern, None));
+        let (name, level) = split.filter(|_| self.catalogue.named(pattern).next().is_none()).unwrap_or((pattern, None));
         let owner = name.split_once('/').and_then(|(provider, id)| Some((self.provider(provider).ok()?, id)));
 
-        let mut found: Vec<_> = self.all().filter(|model| filter(model) && is_named(model, name)).collect();
+        let mut found: Vec<_> = self.catalogue.named(name).map(|model| self.retarget(model)).filter(&filter).collect();
         if found.is_empty() {
             let part = owner.map_or(name, |(_, id)| id).to_lowercase();
             let is_owned = |model: &Model| owner.is_none_or(|((provider, _), _)| model.provider == *provider);

@@ -18,14 +18,15 @@ use rustix::stdio::{stdin, stdout};
 use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncRead, Interest, ReadBuf};
 
+use super::BATCH_BYTES;
+
 pub(super) struct Stdin(AsyncFd<OwnedFd>);
 
 impl Stdin {
     /// `None` unless stdin is a pipe or a socket.
     #[allow(unsafe_code)]
     pub fn new() -> Option<Self> {
-        let kind = FileType::from_raw_mode(fstat(stdin()).ok()?.st_mode);
-        matches!(kind, FileType::Fifo | FileType::Socket).then_some(())?;
+        matches!(kind_of(stdin())?, FileType::Fifo | FileType::Socket).then_some(())?;
         let copy = stdin().try_clone_to_owned().ok()?;
         // SAFETY: it owns the descriptor, which so stays open and the same.
         unsafe { AsyncFd::register_with_interest(copy, Interest::READABLE) }.ok().map(Self)
@@ -50,19 +51,28 @@ impl AsyncRead for Stdin {
     }
 }
 
-/// Writes as much as stdout takes without waiting, and returns how much. An error is left for the next write to meet.
+/// Writes what stdout takes at little cost and without waiting, and returns how much. An error is left for the next
+/// write to meet.
 pub(super) fn write(bytes: &[u8]) -> usize {
-    // A writable pipe has room for `PIPE_BUF` bytes. A terminal promises only one.
-    static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| stdout().is_terminal());
+    static KIND: LazyLock<Option<FileType>> = LazyLock::new(|| kind_of(stdout()).filter(|_| !stdout().is_terminal()));
+    // A file has no reader to wait for. A writable pipe has room for `PIPE_BUF` bytes, and a terminal for only one.
+    let most = match *KIND {
+        Some(FileType::RegularFile) => bytes.len(),
+        Some(_) if bytes.len() <= BATCH_BYTES => PIPE_BUF,
+        _ => return 0,
+    };
     let mut rest = bytes;
     while !rest.is_empty()
-        && !*IS_TERMINAL
         && is_ready(stdout(), PollFlags::OUT)
-        && let Ok(size @ 1..) = rustix::io::write(stdout(), &rest[..rest.len().min(PIPE_BUF)])
+        && let Ok(size @ 1..) = rustix::io::write(stdout(), &rest[..rest.len().min(most)])
     {
         rest = &rest[size..];
     }
     bytes.len() - rest.len()
+}
+
+fn kind_of(descriptor: BorrowedFd<'_>) -> Option<FileType> {
+    Some(FileType::from_raw_mode(fstat(descriptor).ok()?.st_mode))
 }
 
 /// A descriptor whose other end has gone is ready too.
