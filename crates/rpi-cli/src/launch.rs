@@ -67,7 +67,7 @@ pub(crate) async fn launch(env: Arc<Environment>, args: &Args, audience: Audienc
         tools: if args.tools.no_tools { Some(Vec::new()) } else { args.tools.tools.as_ref().map(names) },
         name: args.session.name.clone(),
         attended: audience != Audience::Nobody,
-        may_block: audience == Audience::Nobody && !args.remote.server,
+        owns_process: audience == Audience::Nobody && !args.remote.server,
     };
     let cwd = store.folder_of(&opened.log);
     let session = Session::start(host, opened, cwd, options)?;

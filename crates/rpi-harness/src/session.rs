@@ -61,9 +61,9 @@ pub struct Options {
     pub name: Option<String>,
     /// Whether there is somebody to answer questions. If not, a tool that asks is told so at once.
     pub attended: bool,
-    /// Whether it may block its thread while it waits for the disk at the end of a run. That is quicker than starting
-    /// another, where the runtime has nothing else to do.
-    pub may_block: bool,
+    /// Whether the process does nothing but this session, and ends with it. Then it waits for the disk on its own
+    /// thread, which is quicker than starting another, and leaves its history for the system to free.
+    pub owns_process: bool,
 }
 
 pub struct Session {
@@ -99,7 +99,7 @@ pub struct Session {
     retries: u64,
     undo: undo::Undo,
     attended: bool,
-    may_block: bool,
+    owns_process: bool,
     clients: Clients,
     inbox: mpsc::UnboundedReceiver<Input>,
     /// Commands that need the session to themselves, and came when no run was under way.
@@ -151,9 +151,11 @@ impl Session {
         let saved = self.save_now().await;
         let waiting = self.closing.take().unwrap_or_default();
         // The log's lock is let go before anyone hears that the session has ended.
-        let Self { mut clients, log, context, model, .. } = self;
+        let Self { mut clients, log, context, model, owns_process, .. } = self;
         let tree = log.into_tree();
-        if tree.entries().len() > SLOW_TO_FREE {
+        if owns_process {
+            std::mem::forget((tree, context, model));
+        } else if tree.entries().len() > SLOW_TO_FREE {
             tokio::task::spawn_blocking(move || drop((tree, context, model)));
         }
         for reply_to in waiting {

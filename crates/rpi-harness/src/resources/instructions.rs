@@ -21,7 +21,8 @@ impl Instructions {
     /// The instructions that apply in `cwd` but link to somewhere outside their project. A cloned repository could
     /// use such a link to send any of the user's files to the model, so they load only with trust.
     pub fn outside_links(cwd: &Path, home: Option<&Path>) -> Vec<PathBuf> {
-        cwd.ancestors().filter_map(file_in).filter(|path| leads_outside(path, home)).collect()
+        let folders = cwd.ancestors().take_while(|folder| !holds_home(folder, home));
+        folders.filter_map(file_in).filter(|path| leads_outside(path, home)).collect()
     }
 }
 
@@ -53,11 +54,14 @@ fn file_in(folder: &Path) -> Option<PathBuf> {
     NAMES.iter().map(|name| folder.join(name)).find(|path| path.symlink_metadata().is_ok())
 }
 
+/// What lies in the home folder or above it, the user put there.
+fn holds_home(folder: &Path, home: Option<&Path>) -> bool {
+    home.is_some_and(|home| home.starts_with(folder))
+}
+
 fn leads_outside(path: &Path, home: Option<&Path>) -> bool {
-    let holds_home = |folder: &Path| home.is_some_and(|home| home.starts_with(folder));
-    // What lies in the home folder or above it, the user put there.
-    let Some(folder) = path.parent().filter(|folder| path.is_symlink() && !holds_home(folder)) else { return false };
-    let repository = folder.ancestors().take_while(|it| !holds_home(it)).find(|it| it.join(".git").exists());
+    let Some(folder) = path.parent().filter(|it| !holds_home(it, home) && path.is_symlink()) else { return false };
+    let repository = folder.ancestors().take_while(|it| !holds_home(it, home)).find(|it| it.join(".git").exists());
     match (path.canonicalize(), repository.unwrap_or(folder).canonicalize()) {
         (Ok(target), Ok(project)) => !target.starts_with(project),
         // Reading it fails too, and says why.

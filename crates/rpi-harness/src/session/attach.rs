@@ -53,7 +53,7 @@ impl Session {
             retries: 0,
             undo: Default::default(),
             attended: options.attended,
-            may_block: options.may_block,
+            owns_process: options.owns_process,
             clients: Default::default(),
             inbox,
             postponed: Default::default(),

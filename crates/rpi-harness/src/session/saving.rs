@@ -57,7 +57,7 @@ impl Session {
         self.saver = Saver::default();
         let flushed = self.log.flush();
         flushed.and(match self.log.sync() {
-            Some(job) if self.may_block => {
+            Some(job) if self.owns_process => {
                 // Clients first show what they have.
                 tokio::task::yield_now().await;
                 job()

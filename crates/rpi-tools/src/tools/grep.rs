@@ -110,9 +110,10 @@ impl Search {
                 .after_context(self.context)
                 .heap_limit(Some(crate::files::disk::MAX_WHOLE as usize))
                 .build();
-            let (search, matcher) = (&self, self.matcher.clone());
+            // Asking a token takes its lock, so each thread has its own.
+            let (search, matcher, cancel) = (&self, self.matcher.clone(), self.cancel.child_token());
             Box::new(move |entry| match entry {
-                Ok(entry) => search.visit(&entry, &mut searcher, &matcher),
+                Ok(entry) => search.visit(&entry, &mut searcher, &matcher, &cancel),
                 Err(error) => {
                     // Any other is about a line of an ignore file.
                     if error.is_io() {
@@ -125,8 +126,14 @@ impl Search {
         if self.cancel.is_cancelled() { Err(INTERRUPTED.into()) } else { Ok(self.report()) }
     }
 
-    fn visit(&self, entry: &DirEntry, searcher: &mut Searcher, matcher: &RegexMatcher) -> WalkState {
-        if self.cancel.is_cancelled() {
+    fn visit(
+        &self,
+        entry: &DirEntry,
+        searcher: &mut Searcher,
+        matcher: &RegexMatcher,
+        cancel: &CancellationToken,
+    ) -> WalkState {
+        if cancel.is_cancelled() {
             return WalkState::Quit;
         }
         let path = entry.path();
@@ -145,7 +152,7 @@ impl Search {
             let mut collector = Collector { search: self, lines: Vec::new(), matches: 0 };
             // Buffered, so that looking for a byte order mark takes no system call of its own.
             let search =
-                |file| searcher.search_reader(matcher, Cancellable(BufReader::new(file), &self.cancel), &mut collector);
+                |file| searcher.search_reader(matcher, Cancellable(BufReader::new(file), cancel), &mut collector);
             // The matches before a read error still count.
             if let Err(error) = File::open(path).and_then(search) {
                 self.fail(format!("{}: {error}", path.display()));
