@@ -268,6 +268,8 @@ pub(crate) struct RemoteArgs {
     /// The server's token, else RPI_SERVER_TOKEN. Given to --server, it keeps an earlier token valid
     #[arg(long)]
     token: Option<String>,
+    #[arg(skip)]
+    pub client_has_prompt: bool,
 }
 
 impl RemoteArgs {
@@ -392,6 +394,13 @@ pub(crate) enum TrustDecision {
     No,
     Clear,
     Status,
+}
+
+impl Args {
+    /// Whether a prompt goes out at the start, before anybody can read a warning.
+    pub fn has_prompt(&self) -> bool {
+        !self.messages.is_empty() || self.remote.client_has_prompt
+    }
 }
 
 impl CommandLine {

@@ -244,9 +244,9 @@ impl Host for CliHost {
     }
 
     fn may_change_provider(&self) -> bool {
-        let Args { model, mode, messages, .. } = &self.args;
+        let Args { model, mode, .. } = &self.args;
         let is_named = model.model.is_some() || model.provider.is_some();
-        self.attended && (is_named || *mode != Mode::Rpc && messages.is_empty())
+        self.attended && (is_named || *mode != Mode::Rpc && !self.args.has_prompt())
     }
 
     fn connect(&mut self, pattern: Option<&str>) -> Result<Connection, Error> {

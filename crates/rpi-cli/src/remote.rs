@@ -40,6 +40,7 @@ struct Start {
     thinking: Option<ThinkingLevel>,
     theme: Option<String>,
     attended: bool,
+    has_prompt: bool,
 }
 
 #[derive(Serialize, Deserialize)]

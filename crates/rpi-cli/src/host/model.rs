@@ -50,7 +50,7 @@ impl CliHost {
             Some(Err(error)) => error.message,
         };
         // Another provider gets the conversation only where a person sees that before they send anything.
-        match self.models.first_ready().ok().filter(|_| self.interactive && self.args.messages.is_empty()) {
+        match self.models.first_ready().ok().filter(|_| self.interactive && !self.args.has_prompt()) {
             Some(model) => {
                 let warning = format!("Using {}, not the default model ({why})", model.full_id());
                 Ok((model, None, Some(warning)))

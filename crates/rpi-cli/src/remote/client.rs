@@ -54,6 +54,7 @@ pub(crate) async fn connect(
         thinking: model.thinking,
         theme: args.theme.clone(),
         attended,
+        has_prompt: args.has_prompt(),
     };
     let has_port = address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
     let server =

@@ -117,6 +117,7 @@ impl Server {
     async fn session_for(&mut self, start: Start) -> Result<SessionHandle, Error> {
         let mut args = self.args.clone();
         args.session.select(start.session);
+        args.remote.client_has_prompt = start.has_prompt;
         let (session, model) = (&mut args.session, &mut args.model);
         (session.latest, session.session_id, session.fork, session.name) =
             (start.latest, start.session_id, start.fork, start.name);

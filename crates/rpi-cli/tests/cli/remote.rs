@@ -187,6 +187,17 @@ fn a_stalled_client_slows_no_one() {
 }
 
 #[test]
+fn a_prompt_on_the_command_line_never_takes_a_session_to_another_provider() {
+    let (scratch, model) = echoing(Api::Messages);
+    scratch.run(&["-p", "private"]).ok();
+    let models = scratch.read(scratch.home.join(".rpi/agent/models.json"));
+    scratch.global("models.json", models.replace("\"local\"", "\"other\""));
+    let remote = Remote::start(&scratch, &[]);
+    Terminal::spawn(&remote.command(&remote.address, &["-c", "on"]), 200, 24).wait_for("Choose a model");
+    assert_eq!(model.requests().len(), 1);
+}
+
+#[test]
 fn the_interface_finds_its_session_again_after_the_server_restarts() {
     let (scratch, model) = echoing(Api::Messages);
     let remote = Remote::start(&scratch, &[]);
