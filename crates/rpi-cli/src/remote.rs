@@ -16,6 +16,13 @@ use serde::{Deserialize, Serialize};
 /// Both ends must be the same release, as they share its types.
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+/// The part of a [`Hello`] that every release keeps, so that each can tell another that it differs.
+#[derive(Deserialize)]
+struct Introduction {
+    token: String,
+    version: String,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Hello {
     token: String,

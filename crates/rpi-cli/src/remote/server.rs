@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use rpi_harness::{SessionHandle, WeakSessionHandle};
 use rpi_protocol::{Client, Command, Error, ErrorCode, Event, MAX_FRAME_BYTES};
+use serde_json::value::RawValue;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -16,7 +17,7 @@ use tokio_rustls::TlsAcceptor;
 
 use super::link::{Connection, Link, tune};
 use super::token::Token;
-use super::{Hello, Start, VERSION, Welcome};
+use super::{Hello, Introduction, Start, VERSION, Welcome};
 use crate::args::Args;
 use crate::config::Environment;
 use crate::failure::Failure;
@@ -171,13 +172,14 @@ impl Server {
 async fn greet(socket: TcpStream, tls: TlsAcceptor, token: Token) -> Option<(Connection, Hello)> {
     tune(&socket).ok()?;
     let mut connection = Connection::new(tls.accept(socket).await.ok()?, HELLO_BYTES);
-    let hello: Hello = connection.receive().await.ok()?;
-    let problem = match (token.admits(&hello.token), hello.version == VERSION) {
+    let hello: Box<RawValue> = connection.receive().await.ok()?;
+    let client: Introduction = serde_json::from_str(hello.get()).ok()?;
+    let problem = match (token.admits(&client.token), client.version == VERSION) {
         (false, _) => "the server refused the token".to_owned(),
         (true, false) => format!("the server is rpi {VERSION}, and both ends must be the same version"),
         (true, true) => {
             connection.allow(MAX_FRAME_BYTES);
-            return Some((connection, hello));
+            return Some((connection, serde_json::from_str(hello.get()).ok()?));
         }
     };
     connection.send(&Welcome::Refused(Error::new(ErrorCode::Closed, problem))).await.ok().and(None)
@@ -221,5 +223,30 @@ fn allow_more_files() {
         let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_240);
         // If it cannot be raised, fewer sessions fit.
         let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.current.map(|now| now.max(wanted)), ..limit });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tokio_rustls::TlsConnector;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn another_release_hears_why_it_is_refused_whatever_else_it_sends() {
+        let (token, tls) = Token::for_server(None).unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let server = async { greet(listener.accept().await.unwrap().0, Arc::new(tls).into(), token.clone()).await };
+        let client = async {
+            let socket = TcpStream::connect(listener.local_addr()?).await?;
+            let stream = TlsConnector::from(token.for_client()).connect("rpi".try_into().unwrap(), socket).await?;
+            let mut connection = Connection::new(stream, HELLO_BYTES);
+            connection.send(&json!({ "token": token.text(), "version": "99.0.0", "start": "of a new shape" })).await?;
+            connection.receive::<Welcome>().await
+        };
+        let (greeted, welcome) = tokio::join!(server, client);
+        assert!(greeted.is_none());
+        assert!(matches!(welcome.unwrap(), Welcome::Refused(error) if error.message.contains("the same version")));
     }
 }
