@@ -46,7 +46,8 @@ fn look_alike(path: &Path) -> Option<PathBuf> {
 pub fn real(path: &Path) -> io::Result<PathBuf> {
     let is_missing = |error: &io::Error| error.kind() == io::ErrorKind::NotFound;
     let Some((parent, name)) = path.parent().zip(path.file_name()) else { return dunce::canonicalize(path) };
-    match fs::read_link(path) {
+    // With a slash at its end, a link would be followed rather than read.
+    match fs::read_link(parent.join(name)) {
         Err(error) if is_missing(&error) => Ok(real(parent)?.join(name)),
         // Too long a path, which would otherwise overflow the stack.
         Err(error) if error.kind() == io::ErrorKind::InvalidFilename => Err(error),

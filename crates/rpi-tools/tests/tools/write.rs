@@ -28,6 +28,14 @@ async fn links_and_modes_survive() {
 }
 
 #[tokio::test]
+async fn a_link_that_names_another_with_a_slash_is_followed_to_the_end() {
+    let scratch = Scratch::new();
+    scratch.sh("ln -s second/ first; ln -s folder second");
+    write(&scratch, "first/file", "made\n").await.ok();
+    assert_eq!(scratch.sh("readlink second; cat folder/file"), "folder\nmade\n");
+}
+
+#[tokio::test]
 async fn a_file_that_changed_since_it_was_read_must_be_read_again() {
     let scratch = Scratch::new();
     let read = || scratch.call("read", json!({ "path": "f" }));
