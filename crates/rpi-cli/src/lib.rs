@@ -93,6 +93,8 @@ fn dispatch(CommandLine { subcommand, mut args }: CommandLine) -> Result<(), Fai
         None if args.model.list_models.is_some() => listings::models(env, args),
         None if args.session.export.is_some() => listings::export(env, args),
         None if args.remote.server => on_runtime(|| remote::server::run(env, args)),
+        // An editor's other sessions must not wait for one that naps.
+        None if args.mode == args::Mode::Acp => on_runtime(|| converse(env, args)),
         None => run_on(Builder::new_current_thread().on_thread_park(rpi_ai::doze), || converse(env, args)),
     }
 }
