@@ -215,7 +215,9 @@ impl<'a> Plan<'a> {
 
     /// The steps of this attempt and of the interrupted one.
     fn whole_change(&self) -> Steps {
-        self.steps.iter().chain(&self.interrupted).map(|(path, step)| (path.clone(), step.clone())).collect()
+        let mut steps = self.steps.clone();
+        steps.extend(self.interrupted.clone());
+        steps
     }
 }
 

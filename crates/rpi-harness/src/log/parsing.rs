@@ -1,7 +1,7 @@
 //! Parses stored lines. That is most of the cost of opening a long session, so there it is spread over the cores.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
+use std::sync::{Barrier, Mutex};
 use std::thread;
 
 use super::line::Line;
@@ -44,6 +44,12 @@ pub(super) fn each<T>(read: impl FnOnce(&mut dyn FnMut(&[u8])) -> T, mut take: i
         Some(())
     };
     let parse_all = || while parse_one().is_some() {};
+    // A new thread often waits on its parent's core. If both stop once, each wakes on a free one.
+    let started = Barrier::new(2);
+    let help = || {
+        started.wait();
+        parse_all();
+    };
     let mut take_ready = || {
         let ready = |place| lock(&batches).parsed.get_mut(place).and_then(Option::take);
         while let Some(lines) = ready(taken) {
@@ -64,8 +70,11 @@ pub(super) fn each<T>(read: impl FnOnce(&mut dyn FnMut(&[u8])) -> T, mut take: i
             if waiting > BACKLOG * helpers.len().max(1) {
                 let cores = *cores.get_or_insert_with(|| thread::available_parallelism().map_or(1, usize::from));
                 let is_core_free = helpers.len() + 1 < cores.min(MAX_THREADS);
-                match is_core_free.then(|| thread::Builder::new().spawn_scoped(scope, parse_all)) {
-                    Some(Ok(helper)) => helpers.push(helper),
+                match is_core_free.then(|| thread::Builder::new().spawn_scoped(scope, help)) {
+                    Some(Ok(helper)) => {
+                        helpers.push(helper);
+                        started.wait();
+                    }
                     _ => _ = parse_one(),
                 }
             }
