@@ -97,6 +97,9 @@ fn open(store: &Store, flags: &SessionArgs) -> Result<Opened, Error> {
         let (header, tree) = Store::read(&store.find(reference)?)?;
         return Ok(store.fork(header.as_ref(), &tree, None)?.into());
     }
+    if let SessionArgs { no_session: false, latest: false, session_id: Some(id), .. } = flags {
+        return store.open_or_create(id);
+    }
     let existing = existing_session(store, flags)?;
     let mut opened = match &existing {
         Some(path) => store.open(path)?,

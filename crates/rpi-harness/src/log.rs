@@ -2,6 +2,7 @@
 //!
 //! The log is the truth. A change is written before it takes effect, and whole lines are never rewritten.
 
+mod claim;
 mod jsonl;
 mod line;
 mod parsing;
@@ -19,6 +20,7 @@ use rpi_agent::new_id;
 use rpi_protocol::{Entry, EntryBody, Error, ErrorCode, Identity, MAX_FRAME_BYTES, now};
 use serde_json::{Value, json};
 
+pub(crate) use self::claim::Claim;
 pub use self::jsonl::JsonlStorage;
 pub use self::line::Header;
 pub(crate) use self::line::{Carried, Line, NAME_MARK, NAME_REACH};

@@ -10,7 +10,9 @@ use rpi_agent::new_id;
 use rpi_protocol::{Error, ErrorCode, SessionInfo};
 
 use self::listing::Candidate;
-use crate::log::{Header, JsonlStorage, Log, MemoryStorage, Opened, Tree};
+use crate::log::{Claim, Header, JsonlStorage, Log, MemoryStorage, Opened, Tree};
+
+const OPEN_ELSEWHERE: &str = "another rpi has this session open";
 
 /// The sessions that can be seen from one working folder.
 #[derive(Clone, Debug, Default)]
@@ -27,11 +29,31 @@ pub struct Store {
 impl Store {
     /// A new, empty session. `id` must be 1 to 64 of `A-Za-z0-9._-`, and start and end with a letter or digit.
     pub fn create(&self, id: Option<&str>) -> Result<Log, Error> {
+        self.create_claimed(id, None)
+    }
+
+    /// Continues the session with exactly this id, or starts it. Of two processes that ask at once, one is refused.
+    pub fn open_or_create(&self, id: &str) -> Result<Opened, Error> {
+        let claim = match self.root.as_ref().filter(|_| is_valid_id(id)).map(|root| Claim::take(root, id)) {
+            Some(Err(error)) if error.kind() == ErrorKind::WouldBlock => {
+                return Err(Error::new(ErrorCode::Locked, format!("{OPEN_ELSEWHERE}, with no prompt in it yet")));
+            }
+            // A root that cannot be written is reported when the session is.
+            claim => claim.and_then(Result::ok),
+        };
+        let Some(path) = self.with_id(id) else { return Ok(self.create_claimed(Some(id), claim)?.into()) };
+        if let Some(claim) = claim {
+            claim.remove();
+        }
+        self.open(&path)
+    }
+
+    fn create_claimed(&self, id: Option<&str>, claim: Option<Claim>) -> Result<Log, Error> {
         if let Some(id) = id.filter(|id| !is_valid_id(id)) {
             let rule = "1 to 64 letters, digits, dots, hyphens or underscores, with a letter or digit at both ends";
             return Err(Error::new(ErrorCode::Invalid, format!("`{id}` cannot be a session id, which is {rule}")));
         }
-        Ok(self.start(Header::new(id.map_or_else(new_id, str::to_owned), &self.cwd)))
+        Ok(self.start(Header::new(id.map_or_else(new_id, str::to_owned), &self.cwd), claim))
     }
 
     /// Continues the session in a file. One of pi's is imported into a new file, and left as it is.
@@ -45,7 +67,7 @@ impl Store {
         let storage = JsonlStorage::open(path).map_err(|error| match error.kind() {
             ErrorKind::WouldBlock => Error::new(
                 ErrorCode::Locked,
-                format!("another rpi has this session open. Work on a copy with: rpi --fork {}", path.display()),
+                format!("{OPEN_ELSEWHERE}. Work on a copy with: rpi --fork {}", path.display()),
             ),
             _ => cannot_open(path, &error),
         })?;
@@ -72,7 +94,7 @@ impl Store {
         branch.reverse();
         let mut header = Header::new(new_id(), &self.cwd);
         header.parent_session_id = parent.map(|parent| parent.id.clone());
-        let mut log = self.start(header);
+        let mut log = self.start(header, None);
         log.copy(source, &branch, leaf)?;
         Ok(log)
     }
@@ -130,11 +152,11 @@ impl Store {
         log.header().folder().filter(|_| !in_project).unwrap_or_else(|| self.cwd.clone())
     }
 
-    fn start(&self, header: Header) -> Log {
+    fn start(&self, header: Header, claim: Option<Claim>) -> Log {
         let Some(folder) = self.own_folder() else { return Log::create(header, MemoryStorage::default()) };
         let created = jiff::Timestamp::from_millisecond(header.created_at as i64).unwrap_or_default();
         let name = format!("{}_{}.jsonl", format!("{created:.3}").replace([':', '.'], "-"), header.id);
-        Log::create(header, JsonlStorage::new(folder.join(name)))
+        Log::create(header, JsonlStorage::claimed(folder.join(name), claim))
     }
 
     fn own_folder(&self) -> Option<PathBuf> {

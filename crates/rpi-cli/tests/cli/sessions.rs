@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use testkit::{Api, Reply, Server};
 
+use crate::rpc::Rpc;
 use crate::support::{Running, Scratch, eventually, json_lines, scripted};
 
 /// Answers each prompt with its own text, in capitals.
@@ -166,6 +167,28 @@ fn a_second_process_is_refused_and_can_fork() {
 }
 
 #[test]
+fn an_id_is_taken_before_its_session_has_a_file() {
+    let (scratch, server) = echoing(Api::Messages);
+    let start = || {
+        let mut rpc = Rpc::start(&scratch, &["--session-id", "s"]);
+        rpc.call("get_state", json!({}));
+        rpc
+    };
+    let second = |prompt| scratch.run(&["--session-id", "s", "-p", prompt]);
+    // One that ends with no prompt leaves the id free.
+    drop(start());
+    let mut first = start();
+    second("early").fails(1, "another rpi has this session open");
+    first.prompt("one");
+    second("busy").fails(1, "rpi --fork");
+    drop(first);
+    second("two").ok();
+    assert_eq!(server.last().transcript(), ["U one", "A ONE", "U two"]);
+    let root = scratch.session().ancestors().nth(2).unwrap().to_owned();
+    assert_eq!(fs::read_dir(root).unwrap().count(), 1, "only the session's folder is left");
+}
+
+#[test]
 fn a_disk_that_fills_is_an_error_and_leaves_a_whole_file() {
     let (scratch, server) = scripted(Api::Messages, [Reply::text(&"long ".repeat(2000)), Reply::text("ok")]);
     // A limit on the size of files makes a write stop partway, as a full disk does.
@@ -256,7 +279,7 @@ fn a_session_never_moves_to_another_provider_unattended() {
     scratch.global("models.json", models.replace("\"local\"", "\"other\""));
     scratch.run(&["-c", "-p", "on"]).fails(2, "used local/m, which is not available");
     crate::tools::tui(&scratch, &["-c", "on"]).wait_for("Choose a model");
-    let mut rpc = crate::rpc::Rpc::start(&scratch, &["-c"]);
+    let mut rpc = Rpc::start(&scratch, &["-c"]);
     assert!(rpc.refused("prompt", json!({ "message": "on" })).contains("used local/m"));
     rpc.process.finish().ok();
     assert_eq!(server.requests().len(), 1);

@@ -11,7 +11,7 @@ use fs4::{FileExt, TryLockError};
 use rpi_protocol::MAX_FRAME_BYTES;
 use serde::de::IgnoredAny;
 
-use super::{Storage, SyncJob};
+use super::{Claim, Storage, SyncJob};
 use crate::files::{create_private_folder, private_file};
 
 const BLOCK: usize = 64 << 10;
@@ -22,6 +22,7 @@ pub struct JsonlStorage {
     file: Option<Arc<File>>,
     /// Held for as long as the file may be written.
     lock: Option<File>,
+    claim: Option<Claim>,
     /// Where the last whole line ends.
     length: u64,
     /// The last line is whole but for its line break.
@@ -33,7 +34,11 @@ pub struct JsonlStorage {
 impl JsonlStorage {
     /// A file that will be made, with its folders, at the first write.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), file: None, lock: None, length: 0, unended: false, folder_sync: None }
+        Self::claimed(path.into(), None)
+    }
+
+    pub(crate) fn claimed(path: PathBuf, claim: Option<Claim>) -> Self {
+        Self { path, file: None, lock: None, claim, length: 0, unended: false, folder_sync: None }
     }
 
     /// Opens a file to continue it. Fails with [`io::ErrorKind::WouldBlock`] if another process has it open.
@@ -76,6 +81,9 @@ impl JsonlStorage {
         self.lock = Some(lock(&self.path)?);
         let file = private_file().read(true).append(true).create_new(true).open(&self.path)?;
         let file = self.file.insert(Arc::new(file)).clone();
+        if let Some(claim) = self.claim.take() {
+            claim.remove();
+        }
         if cfg!(unix) {
             self.folder_sync = Some(thread::Builder::new().spawn(|| File::open(folder)?.sync_all())?);
         }
@@ -198,7 +206,7 @@ impl Storage for JsonlStorage {
 }
 
 /// Takes the lock that rpi 0.16 takes too.
-fn lock(path: &Path) -> io::Result<File> {
+pub(super) fn lock(path: &Path) -> io::Result<File> {
     let file = private_file().write(true).create(true).truncate(false).open(beside(path, "lock"))?;
     // A listing holds it for an instant, and so does a dead process's child until it has started its program.
     for _ in 0..20 {
@@ -211,7 +219,7 @@ fn lock(path: &Path) -> io::Result<File> {
     Err(io::ErrorKind::WouldBlock.into())
 }
 
-fn beside(path: &Path, suffix: &str) -> PathBuf {
+pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(format!(".{suffix}"));
     name.into()
