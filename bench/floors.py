@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times the system's own share of some workloads, with programs that do nothing else. Needs ripgrep and curl."""
+"""Times the system's own share of some workloads, with programs that do nothing else. Needs ripgrep."""
 
 from __future__ import annotations
 
@@ -10,11 +10,10 @@ import time
 from pathlib import Path
 
 from agents import Agent, Workspace
-from model_server import ModelServer, Reply
 from project_workloads import plant_tree
 from rpc import Rpc
 from terminal import Terminal
-from workloads import markdown_deltas, require, source_text
+from workloads import source_text
 
 
 def run_ms(space: Workspace, runs: int, *command: str) -> float:
@@ -46,16 +45,9 @@ def echo_ms(space: Workspace) -> float:
     return statistics.median(times) * 1e3
 
 
-def download_cpu_ms(space: Workspace, reply: Reply) -> float:
-    with ModelServer(lambda _: reply) as server:
-        runs = [space.run(["curl", "--silent", "--data", "{}", f"{server.url}/messages"]) for _ in range(5)]
-    require(all(b"message_stop" in run.stdout for run in runs), runs[0], "the stream did not end")
-    return statistics.median(run.cpu for run in runs) * 1e3
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the flood's and the stream's size")
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the flood's size")
     scale = parser.parse_args().scale
     with Workspace(Agent("none", Path("none"))) as space:
         save = ["dd", "if=/dev/zero", "of=log", "count=4", "conv=fdatasync"]
@@ -63,9 +55,6 @@ def main() -> None:
         flood = f"yes 'a line of build output' | head -c {round(100_000_000 * scale)} | cat"
         print(f"a flood through cat: {run_ms(space, 5, 'sh', '-c', f'{flood} > /dev/null'):.0f} ms")
         print(f"a flood through cat into a file: {run_ms(space, 5, 'sh', '-c', f'{flood} > log.$$'):.0f} ms")
-        stream = Reply(markdown_deltas(round(4000 * scale), 0), pause=0.001)
-        cpu = download_cpu_ms(space, stream) - download_cpu_ms(space, Reply())
-        print(f"curl's CPU time for a stream of one delta a millisecond, less its start: {cpu:.0f} ms")
         print(f"a line through cat: {echo_ms(space) * 1e3:.0f} µs")
         print(f"a key through cat: {key_ms(space):.2f} ms")
         print(f"a paste of 1 MB into head: {paste_ms(space):.1f} ms")
