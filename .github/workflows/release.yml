@@ -31,6 +31,7 @@ jobs:
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v5
+      - run: rustup toolchain install stable --profile minimal && rustup default stable
       - run: |
           if gh release view "$GITHUB_REF_NAME" --json assets --jq '.assets[].name' | grep -x rpi-release.json; then
             gh release download "$GITHUB_REF_NAME" --pattern rpi-release.json --dir target/dist

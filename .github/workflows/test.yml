@@ -24,11 +24,12 @@ jobs:
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v5
+      - run: rustup toolchain install stable --profile minimal && rustup default stable
       - run: cargo test --locked --workspace --all-features
 
   oldest-rust:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v5
-      - run: rustup toolchain install 1.88 --profile minimal
-      - run: cargo +1.88 check --locked --workspace --all-features
+      - run: rustup toolchain install 1.100 --profile minimal
+      - run: cargo +1.100 check --locked --workspace --all-features

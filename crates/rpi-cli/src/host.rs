@@ -122,8 +122,8 @@ impl CliHost {
                 .as_ref()
                 .map(|folder| folder.join("sessions"))
                 .filter(|_| custom.is_none()),
-            root: Some(custom.map_or_else(|| env.agent.join("sessions"), |root| env.resolve(&env.cwd, root)))
-                .filter(|_| !flags.no_session),
+            root: (!flags.no_session)
+                .then(|| custom.map_or_else(|| env.agent.join("sessions"), |root| env.resolve(&env.cwd, root))),
         }
     }
 

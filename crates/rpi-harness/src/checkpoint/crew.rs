@@ -32,7 +32,7 @@ impl Crew {
             self.busy.fetch_sub(1, Relaxed);
             results
         };
-        let hire = || self.busy.fetch_update(Relaxed, Relaxed, |busy| (busy < *HELPERS).then_some(busy + 1)).is_ok();
+        let hire = || self.busy.try_update(Relaxed, Relaxed, |busy| (busy < *HELPERS).then_some(busy + 1)).is_ok();
         thread::scope(|scope| {
             let (mut results, mut helpers) = (Vec::new(), Vec::new());
             while let Some(item) = next() {

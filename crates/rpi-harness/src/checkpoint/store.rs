@@ -155,7 +155,7 @@ impl Pack {
         let pack_length = pack.metadata()?.len();
 
         let (mut places, mut end, mut index_end) = (HashMap::with_capacity(bytes.len() / ROW_BYTES), 0, HEADER_BYTES);
-        for row in bytes[HEADER_BYTES..].chunks_exact(ROW_BYTES) {
+        for row in bytes[HEADER_BYTES..].as_chunks::<ROW_BYTES>().0 {
             let (offset, length) = (word(&row[32..]), word(&row[40..]));
             if offset != end || length > pack_length - end {
                 break;
@@ -226,5 +226,5 @@ pub fn parse_hex(text: &str) -> Option<Hash> {
 }
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("plain data can be encoded")
+    postcard::to_vec(value).expect("plain data can be encoded")
 }
