@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{Fault, ProviderError};
 
 /// A longer wait than this is a quota, which the user should hear of at once.
-const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
+const LONGEST_WAIT: Duration = Duration::from_mins(15);
 /// Enough to ride out a blip, and few enough that a wrong address fails in seconds.
 const RETRIES_IF_NEVER_REACHED: u32 = 2;
 

@@ -163,7 +163,7 @@ impl Store {
         let cwd = self.cwd.to_string_lossy();
         let slug = cwd.strip_prefix(['/', '\\']).unwrap_or(&cwd).replace(['/', '\\', ':'], "-");
         // A file name has at most 255 bytes. Folders that come to share one are told apart by their headers.
-        let start = (slug.len().saturating_sub(240)..).find(|at| slug.is_char_boundary(*at)).unwrap_or(0);
+        let start = slug.ceil_char_boundary(slug.len().saturating_sub(240));
         Some(self.root.as_ref()?.join(format!("--{}--", &slug[start..])))
     }
 

@@ -96,7 +96,7 @@ pub fn clip(line: &[u8], max: usize, secrets: &Secrets) -> String {
     let mut text = String::from_utf8_lossy(&line[..read]).into_owned();
     secrets.mask(&mut text);
     let trusted = if read == max + KEY_MARGIN { text.len().saturating_sub(KEY_MARGIN) } else { text.len() };
-    let end = (0..=trusted.min(max)).rfind(|end| text.is_char_boundary(*end)).unwrap_or(0);
+    let end = text.floor_char_boundary(trusted.min(max));
     if end < text.len() {
         text.replace_range(end.., "…");
     }

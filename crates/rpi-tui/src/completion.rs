@@ -5,7 +5,6 @@
 
 use crate::dialog::Row;
 use crate::editor::Editor;
-use crate::text;
 
 /// How many bytes before the caret are looked at.
 const LONGEST: usize = 2_000;
@@ -30,7 +29,7 @@ impl Query {
     /// A word is a path only if the user asked for one.
     pub fn at_caret(editor: &Editor, paths: bool) -> Option<Self> {
         let before = editor.around_caret().0;
-        let near = &before[text::boundary(before, before.len().saturating_sub(LONGEST))..];
+        let near = &before[before.ceil_char_boundary(before.len().saturating_sub(LONGEST))..];
         let word = near.rsplit(char::is_whitespace).next().filter(|word| word.len() < LONGEST / 2)?;
         let query = |kind, text: &str, length| Some(Self { kind, text: text.to_owned(), length });
         let quoted = near.rsplit_once("@\"").filter(|(_, name)| !name.contains(['"', '\n']));

@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 use std::path::Path;
 
-use fs4::FileExt;
 use jsonc_parser::ast::Value as Node;
 use jsonc_parser::common::Ranged;
 use jsonc_parser::cst::{CstInputValue, CstRootNode};
@@ -206,7 +205,7 @@ fn take_turn(path: &Path) -> io::Result<std::fs::File> {
     let folder = path.parent().unwrap_or(Path::new("."));
     create_private_folder(folder)?;
     let lock = private_file().write(true).create(true).open(folder.join(".config.lock"))?;
-    FileExt::lock(&lock)?;
+    lock.lock()?;
     Ok(lock)
 }
 

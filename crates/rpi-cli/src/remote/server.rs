@@ -30,7 +30,7 @@ const HELLO_TIME: Duration = Duration::from_secs(10);
 const HELLO_BYTES: usize = 8 << 10;
 const MAX_STRANGERS: usize = 512;
 /// How long a link waits for its client to come back. A later return gets a snapshot in place of the missed events.
-const LINK_PATIENCE: Duration = Duration::from_secs(15 * 60);
+const LINK_PATIENCE: Duration = Duration::from_mins(15);
 
 /// A connection, and how many of the link's events its client has.
 type Arrival = (Connection, u64);

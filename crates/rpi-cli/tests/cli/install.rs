@@ -261,9 +261,9 @@ fn every_failure_leaves_what_was_there() {
     mirror.publish("demo", "2.0.0", &library(&scratch, "new"), |_, _| {});
     let agent = scratch.home.join(".rpi/agent");
     let lock = std::fs::File::open(agent.join("native-packages.lock")).unwrap();
-    fs4::FileExt::lock(&lock).unwrap();
+    lock.lock().unwrap();
     install("2.0.0").fails(1, "another rpi is installing");
-    fs4::FileExt::unlock(&lock).unwrap();
+    lock.unlock().unwrap();
     assert_eq!(state(&scratch), before);
 
     // What a kill leaves once the library is replaced, and the record not yet.

@@ -3,11 +3,10 @@
 //! Before anything changes, a journal lists the files, and each old one gets a second name. Removing the journal is the
 //! commit. If it is still there when the lock is next taken, the old files are put back.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use fs4::{FileExt, TryLockError};
 use jsonc_parser::ParseOptions;
 use serde::de::DeserializeOwned;
 
@@ -29,7 +28,7 @@ impl Lock {
             fs::create_dir_all(folder_of(record)).and_then(|()| File::options().append(true).create(true).open(&path))
         };
         let file = open().map_err(cannot("write", &path))?;
-        match FileExt::try_lock(&file) {
+        match file.try_lock() {
             Err(TryLockError::WouldBlock) => {
                 return Err("another rpi is installing; try again when it has finished".to_owned());
             }

@@ -21,7 +21,7 @@ pub(super) async fn output(parts: &[Value], structured: &Value, secrets: &Secret
     let mut room = MAX_TEXT_BYTES;
     for block in &mut content {
         let Block::Text { text, .. } = block else { continue };
-        let kept = (0..=room.min(text.len())).rfind(|at| text.is_char_boundary(*at)).unwrap_or(0);
+        let kept = text.floor_char_boundary(room);
         if kept < text.len() {
             *text =
                 format!("{}\n[{} more bytes were left out. Ask for less at a time.]", &text[..kept], text.len() - kept);

@@ -65,7 +65,7 @@ impl Default for Limits {
             time: Duration::from_secs(5),
             store: 4 << 30,
             all_stores: 10 << 30,
-            age: Duration::from_secs(30 * 24 * 60 * 60),
+            age: Duration::from_hours(30 * 24),
         }
     }
 }

@@ -6,7 +6,6 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use fs4::FileExt;
 use serde::{Deserialize, Serialize};
 
 use super::change::Change;
@@ -19,7 +18,7 @@ const CHANGES: &str = "changes";
 const PRUNED: &str = "pruned";
 /// The newest changes stay whatever their size. One restore makes up to this many.
 const ALWAYS_KEPT: usize = 3;
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const DAY: Duration = Duration::from_hours(24);
 
 /// The state of the store when it was last pruned.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -140,7 +139,7 @@ fn sweep(stores: &Path, limits: &Limits) -> io::Result<()> {
         let is_unwanted = used < SystemTime::now() - limits.age || total > limits.all_stores;
         // This also spares the caller's own store.
         if let Some(_lock) =
-            is_unwanted.then(|| store::lock_file(&dir).ok()).flatten().filter(|lock| FileExt::try_lock(lock).is_ok())
+            is_unwanted.then(|| store::lock_file(&dir).ok()).flatten().filter(|lock| lock.try_lock().is_ok())
         {
             // The lock stays, since somebody may be waiting for it.
             for path in fs::read_dir(&dir)?.flatten().map(|entry| entry.path()).filter(|path| !path.ends_with("lock")) {

@@ -8,7 +8,6 @@ use std::io::{self, BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashMapExt};
-use fs4::FileExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -34,7 +33,7 @@ impl Store {
     pub fn open(dir: &Path) -> io::Result<Self> {
         create_private_folder(dir)?;
         let lock = lock_file(dir)?;
-        FileExt::lock(&lock)?;
+        lock.lock()?;
         // Tells the sweep of unused stores that this one is in use.
         lock.set_modified(std::time::SystemTime::now())?;
         Ok(Self { pack: Pack::open(dir, "index", 0)?, dir: dir.to_owned(), _lock: lock })

@@ -23,8 +23,7 @@ pub(crate) fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit + SHORTEST / 2 {
         return text.into();
     }
-    let boundary = |at: usize| (at..).find(|at| text.is_char_boundary(*at)).unwrap_or(at);
-    let (head, tail) = (boundary(limit * 2 / 3), boundary(text.len() - limit / 3));
+    let (head, tail) = (text.ceil_char_boundary(limit * 2 / 3), text.ceil_char_boundary(text.len() - limit / 3));
     format!("{}\n[… {} bytes left out to fit the context …]\n{}", &text[..head], tail - head, &text[tail..]).into()
 }
 

@@ -1,13 +1,12 @@
 //! A log in a private file, which one process at a time may write.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use fs4::{FileExt, TryLockError};
 use rpi_protocol::MAX_FRAME_BYTES;
 use serde::de::IgnoredAny;
 
@@ -61,7 +60,7 @@ impl JsonlStorage {
 
     /// Whether some process has the session at `path` open.
     pub fn is_open(path: &Path) -> bool {
-        let held = |file| matches!(FileExt::try_lock_shared(&file), Err(TryLockError::WouldBlock));
+        let held = |file: File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
         File::open(beside(path, "lock")).is_ok_and(held)
     }
 
@@ -210,7 +209,7 @@ pub(super) fn lock(path: &Path) -> io::Result<File> {
     let file = private_file().write(true).create(true).truncate(false).open(beside(path, "lock"))?;
     // A listing holds it for an instant, and so does a dead process's child until it has started its program.
     for _ in 0..20 {
-        match FileExt::try_lock(&file) {
+        match file.try_lock() {
             Ok(()) => return Ok(file),
             Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(5)),
             Err(TryLockError::Error(error)) => return Err(error),

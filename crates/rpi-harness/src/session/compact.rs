@@ -206,8 +206,7 @@ impl Session {
         let window = self.meter().window;
         let (mut size, cancel) = (bytes_for(window.saturating_sub(3 * budget.summary) * 3 / 4), self.cancel_token());
         while !text.is_empty() {
-            let end = (size.max(SMALLEST_PIECE).min(text.len())..).find(|at| text.is_char_boundary(*at));
-            let (piece, rest) = text.split_at(end.unwrap_or(text.len()));
+            let (piece, rest) = text.split_at(text.ceil_char_boundary(size.max(SMALLEST_PIECE)));
             let words = (budget.summary / 2).clamp(100, 1500);
             let messages = [self.masked(Message::user(instruction(&summary, piece, words, focus)))];
             let request = Request {

@@ -143,8 +143,7 @@ impl Capture {
         }
         // Start at a line, unless the last one alone is too long.
         let line_end = by_lines.or_else(|| Some(start - 1 + memchr::memchr(b'\n', body.get(start - 1..)?)?));
-        let start = line_end.map(|end| end + 1).or_else(|| (start..text.len()).find(|at| text.is_char_boundary(*at)));
-        text.drain(..start.unwrap_or(text.len()));
+        text.drain(..line_end.map_or_else(|| text.ceil_char_boundary(start), |end| end + 1));
 
         let total_lines = self.newlines + u64::from(!raw.ends_with(b"\n"));
         let truncation = output::truncation(&text, by_lines.is_some(), total_lines, self.total_bytes);

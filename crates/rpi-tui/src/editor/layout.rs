@@ -52,8 +52,8 @@ impl Editor {
     /// The rows of the caret's line and of `reach` lines either side of it, and which of them has the caret.
     fn rows_around_caret(&self, width: usize, reach: usize) -> (Vec<Range<usize>>, usize) {
         // The start moves in steps, since the rows of a line that it cuts are counted from it.
-        let start = text::boundary(&self.text, (self.caret / REACH).saturating_sub(1) * REACH);
-        let end = text::boundary(&self.text, self.caret + REACH);
+        let start = self.text.ceil_char_boundary((self.caret / REACH).saturating_sub(1) * REACH);
+        let end = self.text.ceil_char_boundary(self.caret + REACH);
         let line_at = |offset: usize| {
             let line = line_in(&self.text[start..end], offset - start);
             start + line.start..start + line.end

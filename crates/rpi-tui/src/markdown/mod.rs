@@ -76,7 +76,7 @@ impl Stream {
     pub fn push(&mut self, mut text: &str, width: usize) -> Vec<Line> {
         let mut lines = Vec::new();
         while !text.is_empty() {
-            let step = &text[..text::boundary(text, STEP - self.stepped)];
+            let step = &text[..text.ceil_char_boundary(STEP - self.stepped)];
             let piece = step.find('\n').map_or(step, |end| &step[..=end]);
             self.source.push_str(piece);
             (text, self.stepped) = (&text[piece.len()..], self.stepped + piece.len());
@@ -90,7 +90,7 @@ impl Stream {
 
     /// How the unfinished text looks so far.
     pub fn preview(&self, width: usize) -> Vec<Line> {
-        let end = &self.source[text::boundary(&self.source, self.source.len().saturating_sub(LONGEST_PREVIEW))..];
+        let end = &self.source[self.source.ceil_char_boundary(self.source.len().saturating_sub(LONGEST_PREVIEW))..];
         match &self.fence {
             Some(_) if end.is_empty() => Vec::new(),
             Some(fence) => vec![fence.clone().code(end)],

@@ -7,7 +7,6 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufReader, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use fs4::FileExt;
 use serde::{Deserialize, Serialize};
 
 use super::private_file_in;
@@ -33,7 +32,7 @@ impl SavedDraft {
     pub fn recover(&mut self, cwd: &str) -> Option<Draft> {
         let (path, file, draft) = fs::read_dir(&self.folder).ok()?.flatten().find_map(|entry| {
             let file = OpenOptions::new().read(true).write(true).open(entry.path()).ok()?;
-            FileExt::try_lock(&file).ok()?;
+            file.try_lock().ok()?;
             // A crash between writing and cutting the file leaves old bytes after the record.
             let record = Record::deserialize(&mut serde_json::Deserializer::from_reader(BufReader::new(&file))).ok()?;
             (record.cwd == cwd).then(|| (entry.path(), file, record.draft))
@@ -51,7 +50,7 @@ impl SavedDraft {
             none => {
                 let path = self.folder.join(format!("{}-{}.json", rpi_protocol::now(), std::process::id()));
                 let file = private_file_in(&self.folder)?.open(&path)?;
-                FileExt::lock(&file)?;
+                file.lock()?;
                 none.insert((path, file))
             }
         };

@@ -182,11 +182,6 @@ pub fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<
     scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }
 
-/// The first place at or after byte `at` where `text` can be cut.
-pub fn boundary(text: &str, at: usize) -> usize {
-    (at..text.len()).find(|at| text.is_char_boundary(*at)).unwrap_or(text.len())
-}
-
 /// Colours by their role, so that a line outlives a change of theme.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Style {

@@ -4,7 +4,7 @@ use rpi_protocol::{ChangeKind, Checkpoint, FileChange, FileDiff};
 
 use super::{Call, Look, diff};
 use crate::markdown;
-use crate::text::{Line, Style, boundary, output, paragraphs, units};
+use crate::text::{Line, Style, output, paragraphs, units};
 use crate::theme::Token;
 
 #[derive(Clone)]
@@ -96,7 +96,7 @@ fn prompt(marker: &Line, text: &str, look: &Look) -> Vec<Line> {
     let indent = marker.blank();
     // More bytes than the shown rows can hold.
     let enough = limit.saturating_add(1).saturating_mul(32 * look.width);
-    while let Some(line) = lines.next().map(|line| &line[..boundary(line, enough)]) {
+    while let Some(line) = lines.next().map(|line| &line[..line.ceil_char_boundary(enough)]) {
         shown.extend(
             Line::of(line, Token::UserMessageText).hang(if shown.is_empty() { marker } else { &indent }, look.width),
         );
