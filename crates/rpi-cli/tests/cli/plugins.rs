@@ -3,6 +3,7 @@
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 use testkit::terminal::Terminal;
@@ -13,9 +14,16 @@ use crate::support::{Scratch, eventually, json_lines, scripted};
 
 const BARE: &str = include_str!("plugins/bare.rs");
 
-/// Cargo builds it beside this program, as a dependency.
+/// Built on its own, because Cargo does not tell a test where a dependency's library is.
 fn example() -> PathBuf {
-    std::env::current_exe().unwrap().with_file_name(format!("{DLL_PREFIX}rpi_example_plugin{DLL_SUFFIX}"))
+    static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
+        let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("example-plugin");
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["build", "--quiet", "--frozen", "--package", "rpi-example-plugin", "--target-dir"]).arg(&target);
+        assert!(cargo.status().unwrap().success());
+        target.join(format!("debug/{DLL_PREFIX}rpi_example_plugin{DLL_SUFFIX}"))
+    });
+    LIBRARY.clone()
 }
 
 fn link_example(folder: &Path) {
