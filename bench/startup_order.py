@@ -85,8 +85,8 @@ def called(agent: Agent, api: str, use: Use) -> set[str]:
 
 
 def pattern(symbol: str) -> str:
-    """Without what differs between builds of one source: a numbered suffix, and the standard library's hashes."""
-    return re.sub(r"(17h[0-9a-f]{16}E).*", r"\1*", re.sub(r"Cs[0-9A-Za-z]+_", "Cs*_", symbol))
+    """Without what differs between builds of one source: a numbered suffix, and the crates' hashes."""
+    return re.sub(r"^(_R[^.]*).*", r"\1*", re.sub(r"Cs[0-9A-Za-z]+_", "Cs*_", symbol))
 
 
 def main() -> None:

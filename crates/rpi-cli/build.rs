@@ -1,6 +1,5 @@
 //! Builds the manual's pages in, and on Linux lays a release out so that starting it touches few pages.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
@@ -34,14 +33,9 @@ fn list_manual(docs: &Path, out: &Path) -> io::Result<()> {
 fn lay_out(order: &Path, out: &Path) -> io::Result<()> {
     println!("cargo::rerun-if-changed={}", order.display());
     let names = fs::read_to_string(order)?;
-    let groups: Vec<_> = names.split("\n\n").filter(|group| !group.starts_with('#')).collect();
-    // Within a group the linker keeps the compiler's order, so what a name matches in other crates stays apart.
+    let groups = names.split("\n\n").filter(|group| !group.starts_with('#'));
     let section = |name: &str| format!(".text.{name} .text.unlikely.{name}\n");
-    let exact = groups.iter().map(|group| group.lines().map(section).collect::<String>());
-    // With another compiler or source address the hashes differ. A name without one matches each use of a generic.
-    let unhashed = |name: &str| Some(section(&format!("{}17h*", name.strip_suffix("E*")?.rsplit_once("17h")?.0)));
-    let loose = groups.iter().map(|group| group.lines().filter_map(unhashed).collect::<BTreeSet<_>>());
-    let groups = exact.chain(loose.map(String::from_iter));
+    let groups = groups.map(|group| group.lines().map(section).collect::<String>());
     // Each group is a section of its own, or a function might be folded into its twin in a later one.
     let sections: String = groups.enumerate().map(|(at, group)| format!(".text.{at} : {{ *({group}) }}\n")).collect();
     let script = out.join("order.ld");
